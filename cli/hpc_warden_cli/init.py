@@ -72,7 +72,5 @@ def _scope(regions: Sequence[str], accounts: Sequence[str]) -> Policy:
 
 def _snapshots(warden: Warden) -> list[Snapshot]:
     """Snapshots, not a scan's overviews, since those keep no tags."""
-    found = walk(
-        warden, lambda target: survey(warden, target, {}, time.time()), lambda snapshot: snapshot.value(MEMBERS)
-    )
+    found = walk(warden, lambda target: survey(warden, target, time.time()), lambda snapshot: snapshot.value(MEMBERS))
     return list(found.values())

@@ -23,13 +23,13 @@ def read_organization(warden: Warden, account: Target) -> Snapshot | None:
     """For an account that is left out. The home account still has to say which others there are."""
     if account.account == warden.access.account and warden.policy.units:
         depth = structs.replace(warden.depth, waste=None)
-        return survey(structs.replace(warden, platforms=(), depth=depth), account, {}, time.time())
+        return survey(structs.replace(warden, platforms=(), depth=depth), account, time.time())
     return None
 
 
 def read_owners(warden: Warden, cluster: Target) -> Snapshot:
     depth = structs.replace(warden.depth, brief=True, until=_tells_its_owners)
-    return survey(structs.replace(warden, depth=depth), cluster, {}, time.time())
+    return survey(structs.replace(warden, depth=depth), cluster, time.time())
 
 
 def _tells_its_owners(snapshot: Snapshot) -> bool:
@@ -58,7 +58,7 @@ def list_estate(warden: Warden, scope: Scope) -> Known:
         if not scope.reaches(target):
             return read_organization(warden, target) if target.is_account else None
         if target.is_account:
-            return survey(warden, target, {}, time.time())
+            return survey(warden, target, time.time())
         return read_owners(warden, target) if scope.owner else None
 
     snapshots = walk(warden, read, lambda snapshot: snapshot.value(MEMBERS)).values()

@@ -1,3 +1,4 @@
+import boto3
 import pytest
 
 from hpc_warden_standin import events
@@ -159,12 +160,60 @@ def test_moving_from_ids_to_a_unit_lets_no_account_go(aws, unit, deploy):
     assert [message.attributes["kind"] for message in stack.messages()] == ["opened"]
 
 
-def test_clients_that_have_not_been_used_lately_are_closed(aws, as_json, monkeypatch):
+def test_connections_that_have_not_been_used_lately_are_closed(aws, as_json, monkeypatch):
     closed = []
-    monkeypatch.setattr("hpc_warden.aws.access._MOST_CLIENTS", 3)
+    monkeypatch.setattr("hpc_warden.aws.clients._MOST_CONNECTIONS", 3)
     monkeypatch.setattr("botocore.client.BaseClient.close", lambda client: closed.append(client))
     aws.site().pcs("research").set_status("UPDATE_FAILED")
 
     found = as_json("scan")
 
     assert (found.rules, found.unread, len(closed) > 3) == ([("health.failed", "research")], [], True)
+
+
+def test_more_accounts_make_no_more_clients_and_each_is_read_as_itself(aws, as_json, monkeypatch):
+    accounts = [f"{100000000000 + n}" for n in range(12)]
+    for account in accounts:
+        aws.site(account).pcs(f"of-{account}").set_status("UPDATE_FAILED")
+    made, make = [], boto3.Session.client
+    monkeypatch.setattr(boto3.Session, "client", lambda *given, **named: made.append(given) or make(*given, **named))
+
+    as_json("scan", policy=f"accounts: {accounts[0]}")
+    for_one = len(made)
+    found = as_json("scan", policy=f"accounts: {accounts}")
+
+    assert len(made) == 2 * for_one
+    failed = [(each["account"], each["cluster"]) for each in found.findings if each["rule"] == "health.failed"]
+    assert sorted(failed) == [(account, f"of-{account}") for account in accounts]
+
+
+@pytest.mark.parametrize("code", ["RegionDisabledException", "AccessDenied", "InvalidClientTokenId"])
+@pytest.mark.parametrize("refusing", ["us-east-1", "eu-west-1"])
+def test_a_spoke_is_read_and_fixed_although_sts_refuses_in_its_region_or_the_hubs(
+    aws, deploy, monkeypatch, refusing, code
+):
+    node = aws.site(SPOKE, "eu-west-1").pcs("research", tags={"Owner": "lab"}).group("cpu").launch()[0]
+    fault = aws.fail("sts", "AssumeRole", code)
+    monkeypatch.setattr(
+        fault, "strikes", lambda call: call.region == refusing and SPOKE in call.params.get("RoleArn", "")
+    )
+    stack = deploy(f"regions: [eu-west-1]\naccounts: {SPOKE}\ntags: {{Owner: }}")
+
+    stack.run(2)
+
+    assert (node.tags.get("Owner"), stack.report().unread) == ("lab", [])
+    assert next(call for call in aws.calls if SPOKE in call.params.get("RoleArn", "")).region == "eu-west-1"
+
+
+def test_a_throttled_sts_is_not_taken_for_a_denial_in_another_region(aws, deploy):
+    node = aws.site(SPOKE, "eu-west-1").pcs("research", tags={"Owner": "lab"}).group("cpu").launch()[0]
+    stack = deploy(f"regions: [eu-west-1]\naccounts: {SPOKE}\ntags: {{Owner: }}")
+    faults = [aws.fail("sts", "*", "Throttling", region="eu-west-1"), aws.fail("sts", "*", "AccessDenied")]
+    stack.put(events.instance_state(node))
+    for fault in faults:
+        aws.gateway.faults.remove(fault)
+
+    # With no sweep, only the event's own retry can tag it.
+    stack.deliver("tagger", [record for _, record in stack._retries])
+
+    assert node.tags.get("Owner") == "lab"

@@ -38,8 +38,8 @@ def access(data=None):
 
 def snapshots(through, now):
     warden = Warden(policy=policy("tags: {Owner: }"), access=through, store=None, duties=(), unattended=False)
-    account = survey(warden, Target.of_account(standin.ACCOUNT), {}, now)
-    return [survey(warden, target, {}, now) for target in account.value(MEMBERS)]
+    account = survey(warden, Target.of_account(standin.ACCOUNT), now)
+    return [survey(warden, target, now) for target in account.value(MEMBERS)]
 
 
 def test_every_snapshot_is_the_same_with_the_pruned_models(aws, site, pruned):

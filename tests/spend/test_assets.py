@@ -16,6 +16,7 @@ from hpc_warden.engine.survey import glance, survey
 from hpc_warden.engine.warden import Warden
 from hpc_warden.model import Target
 from hpc_warden.model.facts import ASSETS, MEMBERS, UNEXAMINED
+from hpc_warden.model.memory import Memory
 from hpc_warden.model.spend import Usage
 from tests.conftest import policy
 
@@ -31,9 +32,13 @@ def look(aws):
     def read(text="", *, brief=False, cursors=None):
         access = Access(boto3.Session(), standin.ACCOUNT, standin.REGION, "aws", lambda *_: None)
         warden = Warden(policy=policy(text), access=access, store=None, duties=(), unattended=False)
-        [target] = survey(warden, Target.of_account(standin.ACCOUNT), {}, time.time()).value(MEMBERS)
+        [target] = survey(warden, Target.of_account(standin.ACCOUNT), time.time()).value(MEMBERS)
         aws.calls.clear()
-        snapshot = glance(warden, target, time.time()) if brief else survey(warden, target, cursors or {}, time.time())
+        snapshot = (
+            glance(warden, target, time.time())
+            if brief
+            else survey(warden, target, time.time(), Memory(cursors=cursors or {}))
+        )
         assets = {asset.id: asset for asset in snapshot.value(ASSETS)}
         return SimpleNamespace(
             snapshot=snapshot,

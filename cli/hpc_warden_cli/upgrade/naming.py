@@ -61,7 +61,7 @@ def _list(warden: Warden, scope: Scope, target: Target) -> _Listed | None:
     if not scope.reaches(target):
         snapshot = screening.read_organization(warden, target) if target.is_account else None
     elif target.is_account:
-        snapshot = survey(warden, target, {}, time.time())
+        snapshot = survey(warden, target, time.time())
     else:
         return _environments(warden, target) if target.platform == batch.NAME else _Listed([Named(target)])
     return _Listed(members=snapshot.value(MEMBERS), gaps=gaps(target, snapshot.unread)) if snapshot else None

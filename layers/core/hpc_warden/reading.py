@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar, TypeVarTuple
 
 from msgspec import Struct
@@ -51,7 +52,7 @@ class Reading(Inquiry):
     def __init__(self, aws: Aws, snapshot: Snapshot, policy: Policy, now: float, depth: Depth) -> None:
         super().__init__(snapshot)
         self.aws, self.policy, self.now, self.depth = aws, policy, now, depth
-        self.cursors = snapshot.cursors
+        self.cursors, self.bookmarks = snapshot.cursors, snapshot.bookmarks
         self.deadline = min(depth.deadline, time.monotonic() + (READ_SECONDS if depth.timed else math.inf))
         self._section = ""
 
@@ -101,6 +102,21 @@ class Reading(Inquiry):
         """The fact at hand is only partly read."""
         self.complete = False
         self._snapshot.unread.setdefault(self._section, reason)
+
+    @contextmanager
+    def sharing_time(self, share: float) -> Iterator[None]:
+        """What is read inside may use only this share of the time left, so that it cannot starve what follows."""
+        whole, now = self.deadline, time.monotonic()
+        self.deadline = min(whole, now + (whole - now) * share)
+        self.aws = self.aws.until(self.deadline)
+        try:
+            yield
+        finally:
+            self.deadline, self.aws = whole, self.aws.until(whole)
+
+    def bookmark(self, name: str) -> str:
+        """The key of one of the bookmarks of the fact at hand."""
+        return f"{self._section} {name}"
 
     def wait_until_due(self, scope: str = "") -> None:
         """Ends the fact at hand as not due, if an earlier pass has put it off and the `scope` has not changed."""

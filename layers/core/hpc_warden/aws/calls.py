@@ -3,8 +3,8 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Generic, TypeVar, cast
 
 import msgspec
 from botocore import xform_name
@@ -12,13 +12,19 @@ from botocore.exceptions import BotoCoreError, ClientError
 from botocore.parsers import ResponseParserError
 from msgspec import Struct, structs
 
-from hpc_warden.aws.errors import AWS_ERRORS, CredentialsExpired, Unreadable, code_of, explain
+from hpc_warden.aws.errors import AWS_ERRORS, CredentialsExpired, OutOfTime, Unreadable, code_of, explain
 from hpc_warden.aws.operations import Listing, Operation
 from hpc_warden.text import quoted
 
 T = TypeVar("T")
 
 _MIB = 1024**2
+_TOKENS = "nextToken", "NextToken"
+
+
+class Page(Struct, Generic[T], frozen=True):
+    items: list[T]
+    next_token: str
 
 
 class Aws(Struct, frozen=True):
@@ -27,12 +33,13 @@ class Aws(Struct, frozen=True):
     account: str
     region: str
     partition: str
-    client: Callable[[str], Any]
+    lend: Callable[[str, float], AbstractContextManager[Any]]
+    """Gives a service's client, for one request before a deadline."""
     deadline: float = math.inf
     replies: dict[str, Any] | None = None
 
     def until(self, deadline: float) -> "Aws":
-        """A view that asks for nothing, not even a further page, once `time.monotonic` is past the deadline."""
+        """A view that asks for nothing, not even a page or a retry, once `time.monotonic` is past the deadline."""
         return structs.replace(self, deadline=deadline)
 
     def remembering(self, replies: dict[str, Any]) -> "Aws":
@@ -59,30 +66,43 @@ class Aws(Struct, frozen=True):
         else:
             yield from self._once(listing, parameters, lambda: list(self._pages(listing, parameters)))
 
-    def _call(self, operation: Operation[T], parameters: dict[str, Any], most_bytes: int) -> T:
+    def paged(self, listing: Listing[T], token: str = "", /, **parameters: Any) -> Iterator[Page[T]]:
+        """Page by page. Only a listing that pages by `nextToken` or `NextToken` can start from a page's token."""
         self._check_deadline()
         with _calling():
-            reply = getattr(self.client(operation.service), xform_name(operation.name))(**parameters)
-        for name in ("Body", "Payload"):
-            if name in reply:
-                if reply.get("ContentLength", 0) > most_bytes:
-                    reply[name].close()
-                    raise Unreadable(f"the file is larger than the limit of {most_bytes // _MIB} MiB")
-                reply[name] = reply[name].read()
-        return _decode(operation.name, reply, operation.reply)
+            with self.lend(listing.service, self.deadline) as client:
+                paginator = client.get_paginator(xform_name(listing.name))
+                if token:
+                    members = client.meta.service_model.operation_model(listing.name).input_shape.members
+                    parameters |= {name: token for name in _TOKENS if name in members}
+                pages = iter(paginator.paginate(**parameters))
+            while page := self._next(listing, pages):
+                items = [_decode(listing.name, item, listing.item) for item in page.get(listing.key) or ()]
+                yield Page(items, next((page[name] for name in _TOKENS if page.get(name)), ""))
+
+    def _next(self, listing: Listing[T], pages: Iterator[dict[str, Any]]) -> dict[str, Any] | None:
+        """The client is lent for each page, since the caller may make other calls between two."""
+        with self.lend(listing.service, self.deadline):
+            return next(pages, None)
 
     def _pages(self, listing: Listing[T], parameters: dict[str, Any]) -> Iterator[T]:
+        return (item for page in self.paged(listing, **parameters) for item in page.items)
+
+    def _call(self, operation: Operation[T], parameters: dict[str, Any], most_bytes: int) -> T:
         self._check_deadline()
-        with _calling():
-            paginator = self.client(listing.service).get_paginator(xform_name(listing.name))
-            for number, page in enumerate(paginator.paginate(**parameters)):
-                if number:
-                    self._check_deadline()
-                yield from (_decode(listing.name, item, listing.item) for item in page.get(listing.key) or ())
+        with _calling(), self.lend(operation.service, self.deadline) as client:
+            reply = getattr(client, xform_name(operation.name))(**parameters)
+            for name in ("Body", "Payload"):
+                if name in reply:
+                    if reply.get("ContentLength", 0) > most_bytes:
+                        reply[name].close()
+                        raise Unreadable(f"the file is larger than the limit of {most_bytes // _MIB} MiB")
+                    reply[name] = reply[name].read()
+        return _decode(operation.name, reply, operation.reply)
 
     def _check_deadline(self) -> None:
         if time.monotonic() > self.deadline:
-            raise Unreadable("the pass had used its time")
+            raise OutOfTime
 
     def _once(self, operation: Operation[Any] | Listing[Any], parameters: dict[str, Any], ask: Callable[[], T]) -> T:
         if self.replies is None:

@@ -10,6 +10,11 @@ class Unreadable(Exception):
     """A reply arrived, and cannot be used."""
 
 
+class OutOfTime(Unreadable):
+    def __init__(self) -> None:
+        super().__init__("the pass had used its time")
+
+
 class Rejected(Exception):
     """A service took only part of a write."""
 
@@ -22,7 +27,7 @@ class CredentialsExpired(Exception):
 class RoleUnavailable(Exception):
     def __init__(self, arn: str, error: ClientError) -> None:
         super().__init__(f"cannot assume {arn}: {code_of(error)}")
-        self.denied = code_of(error) in ("AccessDenied", "AccessDeniedException")
+        self.denied = is_denial(error)
 
 
 AWS_ERRORS = (
@@ -41,6 +46,10 @@ READ_ERRORS = (*AWS_ERRORS, *MISSHAPEN)
 
 def code_of(error: BaseException) -> str:
     return str(error.response.get("Error", {}).get("Code", "")) if isinstance(error, ClientError) else ""
+
+
+def is_denial(error: BaseException) -> bool:
+    return code_of(error) in ("AccessDenied", "AccessDeniedException")
 
 
 def explain(error: BaseException) -> str:

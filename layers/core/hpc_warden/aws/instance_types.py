@@ -1,5 +1,6 @@
 """The sizes of EC2's instance types."""
 
+import time
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from weakref import WeakKeyDictionary
@@ -56,8 +57,18 @@ class InstanceType(Struct, frozen=True):
     architecture: str
 
 
-# By client, and so for one region. A role's client is replaced hourly, which is how a new size comes to be seen.
-_known: WeakKeyDictionary[object, dict[str, tuple[InstanceType, ...]]] = WeakKeyDictionary()
+_Types = dict[str, tuple[InstanceType, ...]]
+
+# By client, and so for one region, with the hour in which they were read. AWS adds sizes now and then.
+_known: WeakKeyDictionary[object, tuple[float, _Types]] = WeakKeyDictionary()
+
+
+def _known_this_hour(aws: Aws) -> _Types:
+    hour = time.time() // 3600
+    with aws.lend("ec2", aws.deadline) as client:
+        if _known.get(client, (None,))[0] != hour:
+            _known[client] = hour, {}
+        return _known[client][1]
 
 
 def matching(aws: Aws, patterns: Iterable[str]) -> dict[str, tuple[InstanceType, ...]]:
@@ -65,7 +76,7 @@ def matching(aws: Aws, patterns: Iterable[str]) -> dict[str, tuple[InstanceType,
     wanted = set(patterns)
     if not wanted:
         return {}
-    known = _known.setdefault(aws.client("ec2"), {})
+    known = _known_this_hour(aws)
     for some in chunks(sorted(wanted - known.keys()), FILTER_VALUES):
         # A filter, because naming a type that the region lacks fails the whole call.
         records = aws.pages(_DESCRIBE_TYPES, Filters=[{"Name": "instance-type", "Values": some}], MaxResults=100)

@@ -45,7 +45,7 @@ class Assessment(Struct, frozen=True):
 def assess(warden: Warden, target: Target, now: float) -> Assessment:
     past = warden.store.past(target, now)
     # A command reads everything, however lately the stack has.
-    snapshot = survey(warden, target, past.memory.cursors if warden.unattended else {}, now)
+    snapshot = survey(warden, target, now, past.memory if warden.unattended else None)
     journal = [_settled(warden, entry, snapshot, now) for entry in past.journal]
     settled = [new for old, new in zip(past.journal, journal, strict=True) if new != old]
     past.journal = journal

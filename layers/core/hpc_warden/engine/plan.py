@@ -150,6 +150,7 @@ def _memory(evidence: Evidence, timing: bool) -> Memory:
     return Memory(
         changing_since=since if timing else {},
         cursors=snapshot.cursors if timing else {},
+        bookmarks=snapshot.bookmarks.new if timing else {},
         images=old.images,
         watched_since=old.watched_since or (now if timing else 0),
         node_ended_at=max([old.node_ended_at, *ends]),

@@ -12,6 +12,7 @@ from hpc_warden.engine import cost_tags, inventory
 from hpc_warden.engine.warden import Warden
 from hpc_warden.model import Target
 from hpc_warden.model.facts import MEMBERS, ORGANIZATION
+from hpc_warden.model.memory import Memory
 from hpc_warden.model.snapshot import WHOLE_ACCOUNT, WHOLE_CLUSTER, Fact, Snapshot
 from hpc_warden.platforms.registry import PLUGINS, platform
 from hpc_warden.reading import Reading
@@ -21,17 +22,19 @@ _THREADS = 8
 _DEAD_SESSION = "InvalidClientTokenId", "UnrecognizedClient", "AuthFailure", "AccessDenied"
 
 
-def survey(warden: Warden, target: Target, cursors: dict[str, float], now: float) -> Snapshot:
-    snapshot = Snapshot(target, cursors)
+def survey(warden: Warden, target: Target, now: float, memory: Memory | None = None) -> Snapshot:
+    """With the last pass's memory, it goes on from there. Without, it reads everything from the start."""
+    memory = memory or Memory()
+    snapshot = Snapshot(target, memory.cursors, memory.bookmarks)
     try:
-        aws = warden.access.acting("read", target.account, target.region)
+        aws = warden.access.acting("read", target.account, target.region, warden.regions)
         reading = Reading(aws, snapshot, warden.policy, now, warden.depth)
         if target.is_account:
             _read_account(warden, snapshot, reading)
         else:
             platform(target.platform).read(reading)
     except READ_ERRORS as error:
-        snapshot = Snapshot(target, cursors)
+        snapshot = Snapshot(target, memory.cursors)
         snapshot.unread[WHOLE_ACCOUNT if isinstance(error, RoleUnavailable) else WHOLE_CLUSTER] = explain(error)
     if any(code in reason for reason in snapshot.unread.values() for code in _DEAD_SESSION):
         warden.access.doubt("read", target.account)
@@ -40,7 +43,7 @@ def survey(warden: Warden, target: Target, cursors: dict[str, float], now: float
 
 def glance(warden: Warden, target: Target, now: float) -> Snapshot:
     """Enough to see how a change has ended, without the facts that grow with a cluster's nodes and jobs."""
-    return survey(structs.replace(warden, depth=structs.replace(warden.depth, brief=True)), target, {}, now)
+    return survey(structs.replace(warden, depth=structs.replace(warden.depth, brief=True)), target, now)
 
 
 def _read_account(warden: Warden, snapshot: Snapshot, reading: Reading) -> None:
@@ -66,7 +69,7 @@ def _read_account(warden: Warden, snapshot: Snapshot, reading: Reading) -> None:
     cost_tags.read(warden, reading)
     if warden.depth.waste:
         clusters = {region: _clusters_in(region, snapshot, listings) for region in sorted(warden.regions)}
-        inventory.read(warden, snapshot, reading, clusters, partial(survey, cursors={}, now=reading.now))
+        inventory.read(warden, snapshot, reading, clusters, partial(survey, now=reading.now))
 
 
 def _clusters_in(region: str, snapshot: Snapshot, listings: Iterable[Fact[tuple[Target, ...]]]) -> list[Target] | None:

@@ -35,6 +35,8 @@ class Occurrence(Struct, frozen=True, kw_only=True):
 class Memory(Struct, frozen=True, kw_only=True):
     changing_since: dict[str, float] = {}
     cursors: dict[str, float] = {}
+    bookmarks: dict[str, str] = {}
+    """Where each read stopped that the last pass did not finish."""
     images: ImageVerdicts = {}
     """How each AMI has fared in each group, keyed "AMI GROUP"."""
     node_ended_at: float = 0

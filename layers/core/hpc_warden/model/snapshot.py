@@ -3,6 +3,8 @@
 from enum import Enum, auto
 from typing import Any, Generic, TypeVar, cast
 
+from msgspec import Struct
+
 from hpc_warden.model.targets import Target
 
 T = TypeVar("T")
@@ -30,13 +32,23 @@ class FactState(Enum):
     NOT_APPLICABLE = auto()
 
 
+class Bookmarks(Struct, frozen=True):
+    """Where unfinished reads stopped, in the last pass and in this one."""
+
+    earlier: dict[str, str] = {}
+    new: dict[str, str] = {}
+
+
 class Snapshot:
     """A fact that the platform does not supply does not apply to it."""
 
-    def __init__(self, target: Target, cursors: dict[str, float] | None = None) -> None:
+    def __init__(
+        self, target: Target, cursors: dict[str, float] | None = None, bookmarks: dict[str, str] | None = None
+    ) -> None:
         self.target = target
         self.gone = False
         self.cursors = dict(cursors or {})
+        self.bookmarks = Bookmarks(bookmarks or {})
         self.unread: dict[str, str] = {}
         """The reason for each section that failed. What is only unread because it builds on one is not listed."""
         self.sections: dict[str, FactState] = {}
