@@ -106,7 +106,8 @@ def spending(report: Report, console: Console) -> None:
     if found.waste:
         heading(console, found.waste_headline)
     for finding in found.waste[:_MOST_SHARES]:
-        row(console, f"{dollars(finding.monthly_usd):>9}", f"{finding.rule}  {finding.cluster}  {finding.resource}")
+        names = dict.fromkeys((finding.cluster, finding.resource))
+        row(console, f"{dollars(finding.monthly_usd):>9}", "  ".join((finding.rule, *names)))
 
 
 def _ended(report: Report, console: Console) -> None:

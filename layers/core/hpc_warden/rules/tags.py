@@ -204,7 +204,8 @@ def _explain(context: Context, kind: ProblemKind, found: list[_Case]) -> tuple[s
         case "missing" if first.wanted is None:
             near = [problem.other_key for problem in problems if problem.other_key]
             hint = f" Keys are case-sensitive: it has {listed(near)}." if near else ""
-            return f"no {listed(keys)} tag.{hint}", f"{_by_hand(context, found)} Expected {expected}."
+            lack = f"the tags {listed(keys)} are missing" if keys[1:] else f"no {keys[0]} tag"
+            return f"{lack}.{hint}", f"{_by_hand(context, found)} Expected {expected}."
         case "missing" | "aliased":
             free = [(each, problem) for each, problem in found if not problem.blocked]
             rest = f" For the rest, {_UNBLOCK}" if len(free) < len(found) else ""
