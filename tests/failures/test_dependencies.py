@@ -237,6 +237,7 @@ def test_a_compute_resources_own_target_takes_the_place_of_its_queues(site, scan
         *((state, DAY, "info") for state in ("scheduled", "assessing", "payment-pending")),
         ("pending", -3500, "info"),
         ("delayed", -3700, "warning"),
+        ("unavailable", -DAY, "critical"),
     ],
 )
 def test_a_reservation_is_judged_by_its_state_and_start(site, scan, state, starts_in, severity):
@@ -410,8 +411,16 @@ def test_ten_groups_take_one_call_for_each_kind_that_they_name(aws, site, scan):
     assert not {"DescribeKeyPairs", "DescribePlacementGroups", "DescribeKey", "GetRole"} & set(calls)
 
 
-def test_one_reservation_that_is_gone_does_not_condemn_the_others(site, scan):
-    resources = {"kept": targeting(site.reservation()), "lost": targeting("cr-0123456789abcdef0")}
+def test_reservations_on_a_later_page_are_not_gone(site, scan):
+    site.parallelcluster("lab", queues={"gpu": {name: targeting(site.reservation()) for name in "abc"}})
+    site.place.switches.largest_page = 1
+
+    assert scan() == []
+
+
+@pytest.mark.parametrize("lost", ["cr-0123456789abcdef0", "cr-0123456789abcdef"], ids=["unknown", "mistyped"])
+def test_one_reservation_that_is_gone_does_not_condemn_the_others(site, scan, lost):
+    resources = {"kept": targeting(site.reservation()), "lost": targeting(lost)}
     site.parallelcluster("lab", queues={"gpu": resources})
 
     assert graded(scan()) == [("gpu/lost", "critical")]

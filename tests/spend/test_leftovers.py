@@ -318,6 +318,26 @@ def test_an_address_is_left_over_until_it_is_attached(site, deploy):
     assert endings(stack) == ["recovered"]
 
 
+def test_an_address_from_a_customers_pool_has_no_list_price(site, as_json):
+    cluster = site.parallelcluster("old")
+    amazons, pooled = (site.storage.address(tags=cluster.stack.tags) for _ in range(2))
+    site.services.ec2.records[pooled]["PublicIpv4Pool"] = "ipv4pool-ec2-0123456789abcdef0"
+    cluster.delete()
+
+    assert {each["resource"]: each["monthly_usd"] for each in leftovers(as_json("scan"))} == {
+        amazons: 3.65,
+        pooled: None,
+    }
+
+
+def test_a_row_of_waste_names_its_cluster_once(site, cli):
+    abandon(site)
+
+    rows = [line.split()[1:] for line in cli("scan").stdout.splitlines() if line.strip().startswith("$")]
+
+    assert [RULE, "old"] in rows
+
+
 @pytest.mark.parametrize("option", [("--cluster", "old"), ("--platform", "parallelcluster"), ("--owner", "lab")])
 def test_options_narrow_to_a_cluster_that_has_gone(site, operated, ask, option):
     abandon(site)

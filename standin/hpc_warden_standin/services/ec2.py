@@ -1,5 +1,6 @@
 """EC2 on plain dictionaries. moto's takes seconds for a few thousand instances and checks no ids."""
 
+import re
 import sys
 import time
 from collections.abc import Callable, Iterable
@@ -306,6 +307,9 @@ class Ec2(Service):
         return self.remove(params["GroupId"])
 
     def describe_capacity_reservations(self, params: Json) -> Json:
+        for id_ in params.get("CapacityReservationIds", ()):
+            if not re.fullmatch(r"cr-[0-9a-f]{17}", id_):
+                raise Refusal("InvalidCapacityReservationId.Malformed", f"Capacity Reservation ID '{id_}' is malformed")
         # The real call has no filter by id.
         return self._describe(params, "cr-", "CapacityReservation", {"state": "State", "instance-type": "InstanceType"})
 

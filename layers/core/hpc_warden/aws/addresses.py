@@ -1,13 +1,19 @@
 """Elastic IPs."""
 
+from collections.abc import Sequence
+
 from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.operations import Operation, Pascal, Tag, tags_of
 from hpc_warden.model.spend import Asset, Usage
+
+NOUN = "Elastic IP"
 
 
 class _Address(Pascal):
     allocation_id: str = ""
     association_id: str = ""
+    public_ip: str = ""
+    public_ipv4_pool: str = "amazon"
     tags: tuple[Tag, ...] = ()
 
 
@@ -21,8 +27,21 @@ _DESCRIBE_ADDRESSES = Operation("ec2", "DescribeAddresses", _Addresses)
 def addresses(aws: Aws) -> list[tuple[Asset, bool]]:
     """Each in the region, with whether it is attached to anything."""
     found = aws.call(_DESCRIBE_ADDRESSES).addresses
-    return [(_asset(each), bool(each.association_id)) for each in found if each.allocation_id]
+    return [(_asset(aws, each), bool(each.association_id)) for each in found if each.allocation_id]
 
 
-def _asset(address: _Address) -> Asset:
-    return Asset(id=address.allocation_id, noun="Elastic IP", tags=tags_of(address.tags), usage=(Usage("address"),))
+def by_ip(aws: Aws, ips: Sequence[str]) -> dict[str, Asset]:
+    found = aws.call(_DESCRIBE_ADDRESSES, Filters=[{"Name": "public-ip", "Values": list(ips)}]).addresses
+    return {each.public_ip: _asset(aws, each) for each in found}
+
+
+def _asset(aws: Aws, address: _Address) -> Asset:
+    # A pool's addresses are free if the customer brought them, and nothing here says whether they did.
+    has_list_price = address.public_ipv4_pool == "amazon"
+    return Asset(
+        id=address.allocation_id,
+        arn=f"arn:{aws.partition}:ec2:{aws.region}:{aws.account}:elastic-ip/{address.allocation_id}",
+        noun=NOUN,
+        tags=tags_of(address.tags),
+        usage=(Usage("address") if has_list_price else Usage.unpriced("from a pool"),),
+    )

@@ -9,6 +9,7 @@ from botocore.exceptions import ClientError
 from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.errors import code_of
 from hpc_warden.aws.operations import Listing, Nothing, Operation, Pascal, seconds
+from hpc_warden.aws.reservations import CapacityReservation, by_id
 from hpc_warden.model import short_id
 from hpc_warden.model.dependencies import Condition, State
 from hpc_warden.text import quoted
@@ -17,6 +18,7 @@ FINE, GONE = Condition("fine"), Condition("gone")
 
 _RESERVATION_STATES: dict[str, State] = {
     "active": "fine",
+    "unavailable": "disabled",
     **dict.fromkeys(("expired", "cancelled", "cancelling", "failed", "payment-failed", "unsupported"), "over"),
 }
 _KEY_STATES: dict[str, State] = {
@@ -53,18 +55,6 @@ class _PlacementGroups(Pascal):
     placement_groups: tuple[_PlacementGroup, ...] = ()
 
 
-class _Reservation(Pascal):
-    capacity_reservation_id: str
-    state: str = ""
-    reservation_type: str = ""
-    start_date: datetime | None = None
-    end_date: datetime | None = None
-
-
-class _Reservations(Pascal):
-    capacity_reservations: tuple[_Reservation, ...] = ()
-
-
 class _Role(Pascal):
     role_name: str = ""
 
@@ -96,7 +86,6 @@ _DESCRIBE_SUBNETS = Listing("ec2", "DescribeSubnets", "Subnets", _Subnet)
 _DESCRIBE_SECURITY_GROUPS = Listing("ec2", "DescribeSecurityGroups", "SecurityGroups", _SecurityGroup)
 _DESCRIBE_KEY_PAIRS = Operation("ec2", "DescribeKeyPairs", _KeyPairs)
 _DESCRIBE_PLACEMENT_GROUPS = Operation("ec2", "DescribePlacementGroups", _PlacementGroups)
-_DESCRIBE_RESERVATIONS = Operation("ec2", "DescribeCapacityReservations", _Reservations)
 _GET_PROFILE = Operation("iam", "GetInstanceProfile", _ProfileReply)
 _GET_ROLE = Operation("iam", "GetRole", Nothing)
 _DESCRIBE_KEY = Operation("kms", "DescribeKey", _KeyReply)
@@ -159,15 +148,11 @@ def _placement_group(aws: Aws, id_: str) -> Condition:
 
 
 def reservations(aws: Aws, ids: Sequence[str]) -> dict[str, Condition]:
-    """There is no filter by id, and one unknown id fails the whole call. Then each is asked for by itself."""
-    reply = aws.if_exists(_DESCRIBE_RESERVATIONS, CapacityReservationIds=list(ids))
-    if reply is None and len(ids) > 1:
-        return {id_: reservations(aws, [id_])[id_] for id_ in ids}
-    existing = reply.capacity_reservations if reply else ()
+    existing = by_id(aws, ids)
     return dict.fromkeys(ids, GONE) | {each.capacity_reservation_id: _reservation(each) for each in existing}
 
 
-def _reservation(raw: _Reservation) -> Condition:
+def _reservation(raw: CapacityReservation) -> Condition:
     return Condition(
         _RESERVATION_STATES.get(raw.state, "waiting"),
         quoted(raw.state, 40),
@@ -205,4 +190,5 @@ def secret(aws: Aws, arn: str) -> Condition:
     reply = aws.if_exists(_DESCRIBE_SECRET, SecretId=arn)
     if reply is None:
         return GONE
+    # It is documented as the end of the recovery window, and seen to be its start. A past date counts as the last day.
     return Condition("doomed", ends_at=seconds(reply.deleted_date)) if reply.deleted_date else FINE

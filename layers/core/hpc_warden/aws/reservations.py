@@ -1,6 +1,6 @@
 """The capacity that an account has reserved, in EC2 and SageMaker, and how much of it is unused."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from botocore.exceptions import ClientError
@@ -9,19 +9,20 @@ from msgspec import field
 from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.errors import code_of
 from hpc_warden.aws.operations import Listing, Pascal, Tag, seconds, tags_of
-from hpc_warden.model import Tags
 from hpc_warden.model.inventory import Reservation
 from hpc_warden.model.spend import PREPAID, Asset, Usage
 
 _NO_SAVING = Usage.unpriced(PREPAID)
+_NO_SUCH_ID = ("InvalidCapacityReservationId.NotFound", "InvalidCapacityReservationId.Malformed")
 
 
 class _Commitment(Pascal):
     commitment_end_date: datetime | None = None
 
 
-class _Reservation(Pascal):
+class CapacityReservation(Pascal):
     capacity_reservation_id: str
+    state: str = ""
     reservation_type: str = ""
     owner_id: str = ""
     unused_reservation_billing_owner_id: str = ""
@@ -51,12 +52,21 @@ class _Plan(Pascal):
     reserved_capacity_summaries: tuple[_Capacity, ...] = ()
 
 
-_DESCRIBE_RESERVATIONS = Listing("ec2", "DescribeCapacityReservations", "CapacityReservations", _Reservation)
+_DESCRIBE_RESERVATIONS = Listing("ec2", "DescribeCapacityReservations", "CapacityReservations", CapacityReservation)
 _LIST_PLANS = Listing("sagemaker", "ListTrainingPlans", "TrainingPlanSummaries", _Plan)
-_LIST_TAGS = Listing("sagemaker", "ListTags", "Tags", Tag)
 
 Reserved = tuple[Asset, Reservation | None]
 """Without a reservation if the service does not say how much is unused."""
+
+
+def by_id(aws: Aws, ids: Sequence[str]) -> list[CapacityReservation]:
+    """There is no filter by id, and one that is unknown or mistyped fails the whole call. Then each goes alone."""
+    try:
+        return list(aws.pages(_DESCRIBE_RESERVATIONS, CapacityReservationIds=list(ids)))
+    except ClientError as error:
+        if code_of(error) not in _NO_SUCH_ID:
+            raise
+    return [each for id_ in ids for each in by_id(aws, [id_])] if len(ids) > 1 else []
 
 
 def capacity_reservations(aws: Aws, now: float) -> Iterator[Reserved]:
@@ -80,7 +90,7 @@ def capacity_reservations(aws: Aws, now: float) -> Iterator[Reserved]:
         yield asset, None if raw.available_instance_count is None else reservation
 
 
-def _saving(raw: _Reservation, reservation: Reservation) -> Usage:
+def _saving(raw: CapacityReservation, reservation: Reservation) -> Usage:
     if reservation.noun == "Capacity Block" or reservation.committed_until:
         return _NO_SAVING
     if (raw.instance_platform, raw.tenancy) != ("Linux/UNIX", "default"):
@@ -111,7 +121,3 @@ def training_plans(aws: Aws) -> Iterator[Reserved]:
         )
         asset = Asset(id=reservation.id, arn=plan.training_plan_arn, noun=reservation.noun, usage=(_NO_SAVING,))
         yield asset, None if plan.available_instance_count is None else reservation
-
-
-def plan_tags(aws: Aws, arn: str) -> Tags:
-    return tags_of(list(aws.pages(_LIST_TAGS, ResourceArn=arn)))

@@ -7,7 +7,7 @@ from functools import partial
 from botocore.exceptions import EndpointConnectionError
 from msgspec import structs
 
-from hpc_warden.aws import reservations
+from hpc_warden.aws import reservations, sagemaker
 from hpc_warden.aws.reservations import Reserved
 from hpc_warden.engine import mounts
 from hpc_warden.engine.leftovers import GRACE_SECONDS, Leftovers
@@ -128,7 +128,7 @@ class _Region:
 
     def _plans(self, _suspects: Collection[str]) -> list[Item]:
         def with_tags(item: Item) -> Item:
-            tags = self._reading.attempt(reservations.plan_tags, self._reading.aws, item.asset.arn)
+            tags = self._reading.attempt(sagemaker.tags, self._reading.aws, item.asset.arn)
             return structs.replace(item, asset=structs.replace(item.asset, tags=tags or {}))
 
         items = map(self._reserved, reservations.training_plans(self._reading.aws))

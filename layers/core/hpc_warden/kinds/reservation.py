@@ -2,26 +2,13 @@
 
 from collections.abc import Sequence
 
+from hpc_warden.aws import reservations
 from hpc_warden.aws.calls import Aws
-from hpc_warden.aws.operations import Operation, Pascal, Tag, tags_of
+from hpc_warden.aws.operations import tags_of
 from hpc_warden.kinds.assets import Ec2AssetKind
 from hpc_warden.model.spend import Asset
 
 _OVER = ("expired", "cancelled", "failed", "payment-failed", "unsupported")
-
-
-class _Reservation(Pascal):
-    capacity_reservation_id: str
-    owner_id: str = ""
-    state: str = ""
-    tags: tuple[Tag, ...] = ()
-
-
-class _Reservations(Pascal):
-    capacity_reservations: tuple[_Reservation, ...] = ()
-
-
-_DESCRIBE = Operation("ec2", "DescribeCapacityReservations", _Reservations)
 
 
 class Reservation(Ec2AssetKind):
@@ -29,12 +16,8 @@ class Reservation(Ec2AssetKind):
     resource_type, prefixes, is_for_tags_only = "capacity-reservation", ("cr-",), True
 
     def look_up(self, aws: Aws, names: Sequence[str]) -> dict[str, Asset]:
-        reply = aws.if_exists(_DESCRIBE, CapacityReservationIds=list(names))
-        # There is no filter by id, and one unknown id fails the whole call.
-        if reply is None and len(names) > 1:
-            return {id_: asset for name in names for id_, asset in self.look_up(aws, [name]).items()}
         found = {}
-        for each in reply.capacity_reservations if reply else ():
+        for each in reservations.by_id(aws, names):
             # One that another account shares is on that account's bill, under that account's tags.
             if each.state not in _OVER and each.owner_id in ("", aws.account):
                 id_ = each.capacity_reservation_id

@@ -7,7 +7,7 @@ from msgspec import field, structs
 
 from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.errors import code_of
-from hpc_warden.aws.operations import Listing, Nothing, Operation, Pascal, Tag
+from hpc_warden.aws.operations import Listing, Nothing, Operation, Pascal
 from hpc_warden.model import Target
 from hpc_warden.model.snapshot import Fact
 from hpc_warden.platforms.hyperpod.names import NAME
@@ -152,7 +152,6 @@ class NodeSummary(Pascal):
 _LIST_CLUSTERS = Listing("sagemaker", "ListClusters", "ClusterSummaries", _Summary)
 _DESCRIBE_CLUSTER = Operation("sagemaker", "DescribeCluster", Cluster)
 LIST_NODES = Listing("sagemaker", "ListClusterNodes", "ClusterNodeSummaries", NodeSummary)
-LIST_TAGS = Listing("sagemaker", "ListTags", "Tags", Tag)
 ADD_TAGS = Operation("sagemaker", "AddTags", Nothing)
 DELETE_TAGS = Operation("sagemaker", "DeleteTags", Nothing)
 

@@ -1,6 +1,7 @@
 """Reads a HyperPod cluster."""
 
-from hpc_warden.aws.operations import seconds, tags_of
+from hpc_warden.aws import sagemaker
+from hpc_warden.aws.operations import seconds
 from hpc_warden.kinds.base import find_taggables
 from hpc_warden.model import Target, facts
 from hpc_warden.model.activity import ACTIVITY
@@ -35,7 +36,7 @@ def read(reading: Reading) -> None:
     reading.set(facts.CLUSTER, _cluster(target, cluster, cause))
     reading.set(facts.GROUPS, tuple(_group(group, cause) for group in cluster.all_groups))
     reading.set(facts.IMAGE_USES, images.uses(cluster))
-    reading.read(facts.TAGS, lambda r: tags_of(list(r.aws.pages(api.LIST_TAGS, ResourceArn=target.id))))
+    reading.read(facts.TAGS, lambda r: sagemaker.tags(r.aws, target.id))
     reading.read(facts.TAGGABLES, lambda r: find_taggables(r, KINDS))
     if eks := cluster.orchestrator.eks:
         reading.read(facts.KUBERNETES, lambda r: kubernetes.read(r, {target.name: eks.cluster_arn}))

@@ -1,9 +1,10 @@
 """A cluster's head-node alarms and launch-failure metrics, in CloudWatch."""
 
 import re
-from datetime import UTC, datetime
+from datetime import datetime
 
-from hpc_warden.aws.operations import Listing, Operation, Pascal, seconds
+from hpc_warden.aws import metrics
+from hpc_warden.aws.operations import Listing, Pascal, seconds
 from hpc_warden.model.facts import CLUSTER, NODE_FAILURES
 from hpc_warden.model.memory import Occurrence
 from hpc_warden.platforms.parallelcluster.facts import STACK, Alarm
@@ -40,17 +41,7 @@ class _Alarm(Pascal):
         return bool(head) and any(each.name == "InstanceId" and each.value != head for each in self.dimensions)
 
 
-class _Point(Pascal):
-    timestamp: datetime
-    sum: float
-
-
-class _Statistics(Pascal):
-    datapoints: tuple[_Point, ...] = ()
-
-
 _DESCRIBE_ALARMS = Listing("cloudwatch", "DescribeAlarms", "MetricAlarms", _Alarm)
-_GET_STATISTICS = Operation("cloudwatch", "GetMetricStatistics", _Statistics)
 
 
 def alarms(reading: Reading) -> dict[str, Alarm]:
@@ -89,18 +80,10 @@ def launch_failures(reading: Reading) -> tuple[Occurrence, ...]:
     return found
 
 
-def _points(reading: Reading, metric: str) -> tuple[_Point, ...]:
+def _points(reading: Reading, metric: str) -> tuple[metrics.Point, ...]:
     # Metrics go by name, so periods count from the stack's creation: any before it are an earlier cluster's.
     cluster = reading.need(CLUSTER)
     created_at = ((cluster and cluster.created_at) or 0) // 60 * 60
     start = created_at + max(0, reading.now - WINDOW_SECONDS - created_at) // _PERIOD_SECONDS * _PERIOD_SECONDS
-    return reading.aws.call(
-        _GET_STATISTICS,
-        Namespace="ParallelCluster",
-        MetricName=metric,
-        Dimensions=[{"Name": "ClusterName", "Value": reading.target.name}],
-        StartTime=datetime.fromtimestamp(start, UTC),
-        EndTime=datetime.fromtimestamp(reading.now + 60, UTC),
-        Period=_PERIOD_SECONDS,
-        Statistics=["Sum"],
-    ).datapoints
+    wanted = metrics.Metric("ParallelCluster", metric, ("ClusterName", reading.target.name))
+    return metrics.points(reading.aws, wanted, "Sum", start=start, end=reading.now + 60, period=_PERIOD_SECONDS)
