@@ -102,6 +102,7 @@ Globals:
 
 Resources:
   # ---- Functions. Their roles reach only this stack and its routes' topics. Clusters are for those of stacks/spoke.yaml.
+  # A function that assumes one of those waits for Home, so that new code never runs before its grants are there.
 
   CoreLayer:
     Type: AWS::Serverless::LayerVersion
@@ -115,6 +116,7 @@ Resources:
 
   Tagger:
     Type: AWS::Serverless::Function
+    DependsOn: Home
     Properties:
       FunctionName: !Sub ${AWS::StackName}-tagger
       Description: Tags new nodes, their volumes and their interfaces
@@ -163,6 +165,7 @@ Resources:
 
   Intake:
     Type: AWS::Serverless::Function
+    DependsOn: Home
     Properties:
       FunctionName: !Sub ${AWS::StackName}-intake
       Description: Turns events into passes over the clusters that they concern
@@ -219,13 +222,6 @@ Resources:
       Timeout: 50
       # The next minute's run does whatever this one missed.
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
-      Events:
-        Schedule:
-          Type: Schedule
-          Properties:
-            Name: !Sub ${AWS::StackName}-sweep
-            Schedule: rate(1 minute)
-            DeadLetterConfig: {Arn: !GetAtt RuleDeadLetters.Arn}
 
   SweepRole:
     Type: AWS::IAM::Role
@@ -249,6 +245,7 @@ Resources:
 
   Reconciler:
     Type: AWS::Serverless::Function
+    DependsOn: Home
     Properties:
       FunctionName: !Sub ${AWS::StackName}-reconciler
       Description: Reads one cluster, records its findings and makes the changes that are allowed
@@ -319,13 +316,6 @@ Resources:
       Timeout: 50
       # The next minute's run does whatever this one missed.
       EventInvokeConfig: {MaximumRetryAttempts: 0, MaximumEventAgeInSeconds: 60}
-      Events:
-        Schedule:
-          Type: Schedule
-          Properties:
-            Name: !Sub ${AWS::StackName}-notifier
-            Schedule: rate(1 minute)
-            DeadLetterConfig: {Arn: !GetAtt RuleDeadLetters.Arn}
 
   NotifierRole:
     Type: AWS::IAM::Role
@@ -390,13 +380,6 @@ Resources:
       Role: !GetAtt ComplianceRole.Arn
       MemorySize: 1024
       Timeout: 300
-      Events:
-        Schedule:
-          Type: Schedule
-          Properties:
-            Name: !Sub ${AWS::StackName}-compliance
-            Schedule: cron(0 6 * * ? *)
-            DeadLetterConfig: {Arn: !GetAtt RuleDeadLetters.Arn}
 
   ComplianceRole:
     Type: AWS::IAM::Role
@@ -456,16 +439,79 @@ Resources:
             Action: [logs:CreateLogStream, logs:PutLogEvents]
             Resource: !GetAtt Logs.Arn
 
+  # ---- Schedules. A rule can fire as soon as it exists, and a refused delivery is not retried. SAM's own Schedule event
+  # makes the permission after the rule, so these are written out, under the ids that SAM gives them.
+
+  SweepSchedulePermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref Sweep
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${AWS::StackName}-sweep
+
+  SweepSchedule:
+    Type: AWS::Events::Rule
+    DependsOn: [SweepSchedulePermission, RuleTargetsPolicy]
+    Properties:
+      Name: !Sub ${AWS::StackName}-sweep
+      ScheduleExpression: rate(1 minute)
+      Targets:
+        - Id: SweepScheduleLambdaTarget
+          Arn: !GetAtt Sweep.Arn
+          DeadLetterConfig: {Arn: !GetAtt RuleDeadLetters.Arn}
+
+  NotifierSchedulePermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref Notifier
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${AWS::StackName}-notifier
+
+  NotifierSchedule:
+    Type: AWS::Events::Rule
+    DependsOn: [NotifierSchedulePermission, RuleTargetsPolicy]
+    Properties:
+      Name: !Sub ${AWS::StackName}-notifier
+      ScheduleExpression: rate(1 minute)
+      Targets:
+        - Id: NotifierScheduleLambdaTarget
+          Arn: !GetAtt Notifier.Arn
+          DeadLetterConfig: {Arn: !GetAtt RuleDeadLetters.Arn}
+
+  ComplianceSchedulePermission:
+    Type: AWS::Lambda::Permission
+    Properties:
+      FunctionName: !Ref Compliance
+      Action: lambda:InvokeFunction
+      Principal: events.amazonaws.com
+      SourceArn: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${AWS::StackName}-compliance
+
+  ComplianceSchedule:
+    Type: AWS::Events::Rule
+    DependsOn: [ComplianceSchedulePermission, RuleTargetsPolicy]
+    Properties:
+      Name: !Sub ${AWS::StackName}-compliance
+      ScheduleExpression: cron(0 6 * * ? *)
+      Targets:
+        - Id: ComplianceScheduleLambdaTarget
+          Arn: !GetAtt Compliance.Arn
+          DeadLetterConfig: {Arn: !GetAtt RuleDeadLetters.Arn}
+
   # ---- Events
 
   Home:
     Type: AWS::CloudFormation::Stack
+    # The bus drops an event that no rule takes.
+    DependsOn: [EventBus, EventRule, BatchJobRule, BatchCallRule]
     DeletionPolicy: Delete
     UpdateReplacePolicy: Delete
     Properties:
       TemplateURL: stacks/spoke.yaml
+      # Only what is known beforehand: a change set checks these against the patterns before any resource exists.
       Parameters:
-        HubName: !Ref EventBus
+        HubName: !Ref AWS::StackName
         HubAccount: !Ref AWS::AccountId
         HubRegion: !Ref AWS::Region
         EnforceTags: !Ref EnforceTags
@@ -510,6 +556,7 @@ Resources:
   NodeRule:
     Type: AWS::Events::Rule
     Condition: EnforcesTags
+    DependsOn: RuleTargetsPolicy
     Properties:
       EventBusName: !Ref EventBus
       EventPattern:
@@ -522,6 +569,7 @@ Resources:
 
   EventRule:
     Type: AWS::Events::Rule
+    DependsOn: RuleTargetsPolicy
     Properties:
       EventBusName: !Ref EventBus
       EventPattern:
@@ -537,6 +585,7 @@ Resources:
   # free text; and every value is in quotes, so that one that is absent still leaves JSON.
   BatchJobRule:
     Type: AWS::Events::Rule
+    DependsOn: RuleTargetsPolicy
     Properties:
       EventBusName: !Ref EventBus
       EventPattern:
@@ -569,6 +618,7 @@ Resources:
 
   BatchCallRule:
     Type: AWS::Events::Rule
+    DependsOn: RuleTargetsPolicy
     Properties:
       EventBusName: !Ref EventBus
       EventPattern:
@@ -847,6 +897,7 @@ Resources:
 
   NodeDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
+    DependsOn: TopicPolicy
     Properties:
       AlarmName: !Sub ${AWS::StackName}-node-dead-letters
       AlarmDescription: The tagger has given up on some launches. Run `hpc-warden doctor`.
@@ -863,6 +914,7 @@ Resources:
 
   EventDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
+    DependsOn: TopicPolicy
     Properties:
       AlarmName: !Sub ${AWS::StackName}-event-dead-letters
       AlarmDescription: Intake has given up on some events. Run `hpc-warden doctor`.
@@ -879,6 +931,7 @@ Resources:
 
   WorkDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
+    DependsOn: TopicPolicy
     Properties:
       AlarmName: !Sub ${AWS::StackName}-work-dead-letters
       AlarmDescription: A pass over a cluster keeps crashing. Run `hpc-warden doctor`.
@@ -895,6 +948,7 @@ Resources:
 
   RuleDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
+    DependsOn: TopicPolicy
     Properties:
       AlarmName: !Sub ${AWS::StackName}-rule-dead-letters
       AlarmDescription: A rule cannot reach its queue or function. Run `hpc-warden doctor`.
@@ -911,6 +965,7 @@ Resources:
 
   ForwardingDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
+    DependsOn: TopicPolicy
     Properties:
       AlarmName: !Sub ${AWS::StackName}-forwarding-dead-letters
       AlarmDescription: This account's events cannot reach the bus. Run `hpc-warden doctor`.
@@ -925,8 +980,10 @@ Resources:
       Threshold: 0
       AlarmActions: [!Ref Topic]
 
+  # These two take silence for failure. Without a warm-up, that includes the time before the stack existed.
   OverdueAlarm:
     Type: AWS::CloudWatch::Alarm
+    DependsOn: [SweepSchedule, TopicPolicy]
     Properties:
       AlarmName: !Sub ${AWS::StackName}-overdue
       AlarmDescription: Clusters are not being read. The sweep has stopped, or the reconciler is failing or behind.
@@ -937,12 +994,14 @@ Resources:
       Period: 300
       EvaluationPeriods: 3
       TreatMissingData: breaching
+      WarmUpConfiguration: {WarmUpPeriodDurationInMinutes: 15}
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
       AlarmActions: [!Ref Topic]
 
   NotifierAlarm:
     Type: AWS::CloudWatch::Alarm
+    DependsOn: [NotifierSchedule, TopicPolicy]
     Properties:
       AlarmName: !Sub ${AWS::StackName}-notifier
       AlarmDescription: Messages about clusters are not going out. The notifier has stopped or keeps failing.
@@ -953,12 +1012,14 @@ Resources:
       Period: 300
       EvaluationPeriods: 3
       TreatMissingData: breaching
+      WarmUpConfiguration: {WarmUpPeriodDurationInMinutes: 15}
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
       AlarmActions: [!Ref Topic]
 
   ComplianceAlarm:
     Type: AWS::CloudWatch::Alarm
+    DependsOn: TopicPolicy
     Properties:
       AlarmName: !Sub ${AWS::StackName}-compliance
       AlarmDescription: The daily report or its digest failed.

@@ -34,7 +34,7 @@ def resources(kind: str) -> list[str]:
 
 def _function(name: str) -> Function:
     properties = _TEMPLATE["Resources"][name]["Properties"]
-    queue = properties["Events"].get("Queue", {}).get("Properties", {})
+    queue = properties.get("Events", {}).get("Queue", {}).get("Properties", {})
     return Function(
         name=name,
         handler=str(properties["Handler"]),

@@ -299,7 +299,7 @@ Resources:
                 Resource: "*"
                 Condition:
                   ForAnyValue:StringLike:
-                    aws:TagKeys: ["aws:*", "parallelcluster:*", AWSPCSManaged, AWSBatchServiceTag]
+                    aws:TagKeys: ["aws:*", "parallelcluster:*", AWSPCSManaged, AWSBatchServiceTag, AmazonECSManaged]
 
   MappingsRole:
     Type: AWS::IAM::Role
@@ -358,16 +358,20 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
+              # PCS has no condition key for the AMI, or for any other setting of a group.
               - Sid: RollImages
                 Effect: Allow
                 Action: pcs:UpdateComputeNodeGroup
                 Resource: !Sub arn:${AWS::Partition}:pcs:*:${AWS::AccountId}:cluster/*
+              # IAM sees which attributes are written, and neither their values nor whether the fleet is busy.
               - Sid: StopFleets
                 Effect: Allow
                 Action: dynamodb:UpdateItem
                 Resource: !Sub arn:${AWS::Partition}:dynamodb:*:${AWS::AccountId}:table/parallelcluster-*
                 Condition:
-                  ForAllValues:StringEquals: {"dynamodb:LeadingKeys": [COMPUTE_FLEET]}
+                  ForAllValues:StringEquals:
+                    dynamodb:LeadingKeys: [COMPUTE_FLEET]
+                    dynamodb:Attributes: [Id, Data, Status, LastUpdatedTime]
               # PCS updates a node group only for a caller who could launch its instances. No function makes these calls.
               - Sid: PcsDemandsLaunching
                 Effect: Allow
@@ -456,6 +460,7 @@ Resources:
   NodeLaunches:
     Type: AWS::Events::Rule
     Condition: EnforcesTags
+    DependsOn: ForwardingDeadLettersPolicy
     Properties:
       Name: !Sub ${HubName}-node-launches
       EventPattern:
@@ -470,6 +475,7 @@ Resources:
 
   LaunchFailures:
     Type: AWS::Events::Rule
+    DependsOn: ForwardingDeadLettersPolicy
     Properties:
       Name: !Sub ${HubName}-launch-failures
       EventPattern:
@@ -491,6 +497,7 @@ Resources:
   # An allow-list, because every booting node makes a PCS write call of its own.
   PcsCalls:
     Type: AWS::Events::Rule
+    DependsOn: ForwardingDeadLettersPolicy
     Properties:
       Name: !Sub ${HubName}-pcs-calls
       EventPattern:
@@ -517,6 +524,7 @@ Resources:
 
   StackChanges:
     Type: AWS::Events::Rule
+    DependsOn: ForwardingDeadLettersPolicy
     Properties:
       Name: !Sub ${HubName}-stack-changes
       EventPattern:
@@ -530,6 +538,7 @@ Resources:
 
   HeadNodeAlarms:
     Type: AWS::Events::Rule
+    DependsOn: ForwardingDeadLettersPolicy
     Properties:
       Name: !Sub ${HubName}-head-node-alarms
       EventPattern:
@@ -552,6 +561,7 @@ Resources:
 
   HyperPodChanges:
     Type: AWS::Events::Rule
+    DependsOn: ForwardingDeadLettersPolicy
     Properties:
       Name: !Sub ${HubName}-hyperpod-changes
       EventPattern:

@@ -117,8 +117,9 @@ def test_the_template_has_the_outputs_and_names_that_doctor_reads():
     template = yaml.load((Path(__file__).parents[2] / "template.yaml").read_text(), yaml.BaseLoader)
     assert {"Table", "Topic", "ChatTopic", "RouteTopic", "EventBus", *QUEUES} <= template["Outputs"].keys()
     for name in ("Sweep", "Notifier", "Compliance"):
-        schedule = template["Resources"][name]["Properties"]["Events"]["Schedule"]
-        assert (schedule["Type"], schedule["Properties"]["Name"]) == ("Schedule", f"${{AWS::StackName}}-{name.lower()}")
+        schedule = template["Resources"][f"{name}Schedule"]
+        assert schedule["Type"] == "AWS::Events::Rule"
+        assert schedule["Properties"]["Name"] == f"${{AWS::StackName}}-{name.lower()}"
     for name in ("Tagger", "Intake", "Reconciler"):
         assert template["Resources"][name]["Properties"]["FunctionName"] == f"${{AWS::StackName}}-{name.lower()}"
 

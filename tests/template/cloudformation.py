@@ -5,6 +5,8 @@ from pathlib import Path
 
 from cfnlint.decode import cfn_yaml
 
+from tests.template.iam import listed
+
 ROOT = Path(__file__).parents[2]
 ACCOUNT, REGION, NAME = "123456789012", "us-east-1", "hpc-warden"
 ALL_DUTIES = {"EnforceTags": "true", "EnforceMappings": "true", "EnforceVersions": "true"}
@@ -58,6 +60,12 @@ class Stack:
         pattern = _ARNS[self.source["Resources"][name]["Type"]]
         return f"arn:{self._values['AWS::Partition']}:{pattern.format(name=self._name(name), **self._place)}"
 
+    def waits_for(self, name):
+        """Every resource that CloudFormation finishes before it starts on this one."""
+        resource = self.source["Resources"][name]
+        direct = {*listed(resource.get("DependsOn", [])), *references(resource)} & self.resources.keys()
+        return direct.union(*map(self.waits_for, direct))
+
     def _name(self, name):
         properties = self.source["Resources"][name]["Properties"]
         given = next((properties[key] for key in _NAME_PROPERTIES if key in properties), None)
@@ -93,6 +101,18 @@ class Stack:
             case list():
                 return [value for item in node if (value := self._evaluate(item)) is not _ABSENT]
         return str(node) if isinstance(node, str) else node
+
+
+def references(node):
+    """The parameters and resources that a part of a template names."""
+    match node:
+        case {"Ref": name} | {"Fn::GetAtt": [name, *_]}:
+            yield name
+        case {"Fn::Sub": text}:
+            yield from re.findall(r"\$\{([\w:]+)", text)
+        case dict() | list():
+            for child in node.values() if isinstance(node, dict) else node:
+                yield from references(child)
 
 
 _FUNCTIONS = {

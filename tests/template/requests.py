@@ -1,16 +1,22 @@
 """What IAM is asked when a call is made: an action, a resource and condition keys, once for each thing it touches."""
 
+import re
+
 _PREFIXES = {"efs": "elasticfilesystem", "elbv2": "elasticloadbalancing"}
 _ACTIONS = {"Invoke": "InvokeFunction", "SendMessageBatch": "SendMessage"}
 _EC2_KINDS = {"i": "instance", "vol": "volume", "eni": "network-interface"}
 _EC2_KINDS |= {"eipalloc": "elastic-ip", "cr": "capacity-reservation"}
 
 
+def action_for(service, operation):
+    return f"{_PREFIXES.get(service, service)}:{_ACTIONS.get(operation, operation)}"
+
+
 def needs(call, key_of):
     """`key_of` gives a topic's key."""
-    action = "GetObjectVersion" if "VersionId" in call.params else _ACTIONS.get(call.operation, call.operation)
+    action = action_for(call.service, "GetObjectVersion" if "VersionId" in call.params else call.operation)
     for resource in _resources(call):
-        yield f"{_PREFIXES.get(call.service, call.service)}:{action}", resource, _context(call.params)
+        yield action, resource, _context(call.params)
     if call.operation == "DescribeStacks" and "StackName" not in call.params:
         yield "cloudformation:ListStacks", "*", {}
     if call.operation == "Publish":
@@ -75,4 +81,16 @@ def _context(parameters):
     keys = [tag if isinstance(tag, str) else tag.get("Key") or tag["key"] for tag in tags]
     item = parameters.get("Key")
     leading = [next(iter(item.values()))["S"]] if isinstance(item, dict) else []
-    return {"aws:TagKeys": keys, "dynamodb:LeadingKeys": leading, "sns:Protocol": parameters.get("Protocol", [])}
+    return {
+        "aws:TagKeys": keys,
+        "dynamodb:Attributes": _attributes(parameters) if leading else [],
+        "dynamodb:LeadingKeys": leading,
+        "sns:Protocol": parameters.get("Protocol", []),
+    }
+
+
+def _attributes(parameters):
+    """The key's attributes, and the first name of each path in an expression."""
+    expressions = " ".join(value for name, value in parameters.items() if name.endswith("Expression"))
+    words = set(re.findall(r"(?<![.:#\w])#?\w+(?![\w(])", expressions)) - {"SET", "AND", "OR"}
+    return [*parameters["Key"], *(parameters.get("ExpressionAttributeNames", {}).get(word, word) for word in words)]

@@ -1,12 +1,9 @@
 """What the roles and the bus must refuse. test_least_privilege.py shows that they allow what the functions need."""
 
-import json
-from importlib.resources import files
-
 import pytest
 
 from tests.template.cloudformation import ACCOUNT, ALL_DUTIES, NAME, REGION, every_stack, hub, probe, spoke
-from tests.template.iam import allows, granted, listed, statements
+from tests.template.iam import allows, granted, statements
 from tests.template.requests import through_sns
 
 HUB, SPOKE = hub(ALL_DUTIES), spoke(ALL_DUTIES)
@@ -20,16 +17,6 @@ def arn(service, resource, account=ACCOUNT):
 
 def may(role, action, resource="*", context=None):
     return allows(statements(ROLES[f"{role}Role"]), action, resource, context)
-
-
-def test_every_granted_action_exists_and_is_scoped_to_a_resource_only_if_it_can_be():
-    reference = json.loads((files("cfnlint") / "data/AdditionalSpecs/Policies.json").read_text())
-    roles = [*ROLES.values(), spoke({"OperatorRoleArn": arn("iam", "role/operator")})["ReadRole"]]
-    for statement in (s for role in roles for s in statements(role) if s["Effect"] == "Allow"):
-        for action in listed(statement["Action"]):
-            service, name = action.lower().split(":")
-            assert name in reference[service]["Actions"], action
-            assert statement["Resource"] == "*" or reference[service]["Actions"][name].get("Resources"), action
 
 
 @pytest.mark.parametrize(
@@ -50,7 +37,7 @@ def test_every_granted_action_exists_and_is_scoped_to_a_resource_only_if_it_can_
         "sagemaker:UpdateClusterSoftware",
     ],
 )
-def test_no_role_can_destroy_work(action):
+def test_no_role_has_a_call_that_deletes_or_terminates(action):
     assert not any(action in granted(role) for role in ROLES.values())
 
 
@@ -81,7 +68,8 @@ def test_the_functions_own_roles_reach_no_cluster():
 
 
 @pytest.mark.parametrize(
-    "key", ["aws:pcs:cluster-id", "parallelcluster:node-type", "AWSPCSManaged", "AWSBatchServiceTag"]
+    "key",
+    ["aws:pcs:cluster-id", "parallelcluster:node-type", "AWSPCSManaged", "AWSBatchServiceTag", "AmazonECSManaged"],
 )
 @pytest.mark.parametrize(
     ("action", "resource"), [("ec2:CreateTags", "instance/i-1"), ("pcs:TagResource", "cluster/pcs_1/queue/pcs_2")]
@@ -106,6 +94,15 @@ def test_only_the_fleet_status_item_can_be_reached(role, action):
     assert may(role, action, table, {"dynamodb:LeadingKeys": ["COMPUTE_FLEET"]})
     assert not may(role, action, table, {"dynamodb:LeadingKeys": ["CLUSTER_CONFIG"]})
     assert not may(role, action, arn("dynamodb", "table/orders"), {"dynamodb:LeadingKeys": ["COMPUTE_FLEET"]})
+
+
+@pytest.mark.parametrize(
+    ("attributes", "allowed"),
+    [(["Id", "Data"], True), (["Id", "Status", "LastUpdatedTime"], True), (["Id", "Data", "Other"], False)],
+)
+def test_only_a_fleets_status_and_its_time_can_be_written(attributes, allowed):
+    context = {"dynamodb:LeadingKeys": ["COMPUTE_FLEET"], "dynamodb:Attributes": attributes}
+    assert may("Versions", "dynamodb:UpdateItem", arn("dynamodb", "table/parallelcluster-legacy"), context) == allowed
 
 
 def test_the_versions_role_tags_no_existing_instance_and_passes_only_node_roles():

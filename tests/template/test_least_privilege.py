@@ -162,7 +162,7 @@ def test_no_role_is_granted_an_action_that_it_never_uses(run):
     for role, (action, *_) in run.requests:
         used[role].add(action)
     for function in run.hub.of_type("Serverless::Function").values():
-        if "Queue" in function["Events"]:
+        if "Events" in function:
             used[function["FunctionName"]] |= POLLING
     for statement in statements(run.roles[f"{NAME}-versions"]):
         if statement["Sid"].startswith("PcsDemands"):

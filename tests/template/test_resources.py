@@ -43,6 +43,29 @@ def test_the_spoke_needs_no_transform_and_fits_a_stack_set_request():
     assert (ROOT / "stacks/spoke.yaml").stat().st_size <= 51_200
 
 
+def test_every_policy_is_within_its_services_limit_with_the_longest_names():
+    def size(document):
+        return len(json.dumps(document, separators=(",", ":")).replace(NAME, "n" * 36))
+
+    place = {"partition": "aws-us-gov", "region": "us-gov-west-1"}
+    # The pattern admits a path, and a role's may be 512 characters long.
+    operator = {"OperatorRoleArn": f"arn:aws-us-gov:iam::{ACCOUNT}:role/{'p' * 512}{'n' * 64}"}
+    for stack in (*every_stack(**place), spoke(operator, **place)):
+        for name, role in stack.of_type("IAM::Role").items():
+            assert sum(size(policy["PolicyDocument"]) for policy in role["Policies"]) <= 10_240, name
+            assert size(role["AssumeRolePolicyDocument"]) <= 2048, name
+        for name, policy in stack.of_type("SQS::QueuePolicy").items():
+            assert size(policy["PolicyDocument"]) <= 8192, name
+
+
+def test_as_many_spoke_accounts_as_the_docs_allow_fit_the_buss_policy():
+    count = int(re.search(r"Up to (\d+) account ids", (ROOT / "docs/deploying.md").read_text())[1])
+    # EventBridge stores each as an ARN.
+    accounts = ",".join([f"arn:aws-us-gov:iam::{ACCOUNT}:root"] * count)
+    policy = hub({"SpokeAccounts": accounts, "SpokeOrganization": "o-abcdefghij"})["EventBus"]["Policy"]
+    assert len(json.dumps(policy, separators=(",", ":"))) <= 10_240
+
+
 def test_no_arn_is_tied_to_one_partition():
     for stack in every_stack(partition="aws-us-gov", region="us-gov-west-1"):
         assert "arn:aws:" not in json.dumps(stack.resources)
@@ -95,7 +118,7 @@ def test_a_consumer_outlasts_no_message_and_has_somewhere_to_put_bad_ones(name):
 
 @pytest.mark.parametrize("name", ["Sweep", "Notifier"])
 def test_a_function_that_runs_every_minute_never_overlaps_itself(name):
-    assert FUNCTIONS[name]["Events"]["Schedule"]["Properties"]["Schedule"] == "rate(1 minute)"
+    assert HUB[f"{name}Schedule"]["ScheduleExpression"] == "rate(1 minute)"
     assert FUNCTIONS[name]["Timeout"] < 60
     assert FUNCTIONS[name]["EventInvokeConfig"]["MaximumRetryAttempts"] == 0
 
@@ -115,8 +138,9 @@ def test_the_layer_is_built_for_the_functions_runtime_and_architecture():
 def test_every_rule_may_write_to_its_queues_and_only_batch_rules_lack_dead_letters(stack):
     for name, rule in stack.of_type("Events::Rule").items():
         (target,) = rule["Targets"]
-        assert ("DeadLetterConfig" in target) == (rule["EventPattern"]["source"] != ["aws.batch"]), name
-        assert len(json.dumps(rule["EventPattern"])) <= 2048
+        pattern = rule.get("EventPattern", {})
+        assert ("DeadLetterConfig" in target) == (pattern.get("source") != ["aws.batch"]), name
+        assert len(json.dumps(pattern)) <= 2048
         path = rule.get("Name") or f"{rule['EventBusName']}/{name}"
         own, foreign = (f"arn:aws:events:{REGION}:{account}:rule/{path}" for account in (ACCOUNT, "999999999999"))
         for arn in (target["Arn"], target.get("DeadLetterConfig", {}).get("Arn", "")):
@@ -124,13 +148,6 @@ def test_every_rule_may_write_to_its_queues_and_only_batch_rules_lack_dead_lette
                 policy = policy_of(stack, named_by(stack, arn))
                 assert allows(policy, "sqs:SendMessage", arn, {"aws:SourceArn": own}, EVENTS)
                 assert not allows(policy, "sqs:SendMessage", arn, {"aws:SourceArn": foreign}, EVENTS)
-
-
-@pytest.mark.parametrize("name", ["Sweep", "Notifier", "Compliance"])
-def test_every_schedule_may_write_to_its_dead_letter_queue(name):
-    schedule = FUNCTIONS[name]["Events"]["Schedule"]["Properties"]
-    queue, rule = schedule["DeadLetterConfig"]["Arn"], f"arn:aws:events:{REGION}:{ACCOUNT}:rule/{schedule['Name']}"
-    assert allows(policy_of(HUB, named_by(HUB, queue)), "sqs:SendMessage", queue, {"aws:SourceArn": rule}, EVENTS)
 
 
 @pytest.mark.parametrize("stack", [HUB, SPOKE], ids=["hub", "spoke"])
