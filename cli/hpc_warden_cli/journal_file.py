@@ -31,11 +31,6 @@ def local_store(path: Path | None, *, create: bool) -> Store:
         raise Stop(f"cannot open the journal {path}: {error}; choose another with --journal") from None
 
 
-def scratch_store() -> Store:
-    """For one run, since `scan` leaves no file behind."""
-    return Store(FileRows(":memory:"))
-
-
 class FileRows:
     def __init__(self, path: str) -> None:
         self._database = sqlite3.connect(path, timeout=30, check_same_thread=False)

@@ -12,6 +12,7 @@ from hpc_warden.engine.guards import ration
 from hpc_warden.engine.lifecycle import Lifecycle
 from hpc_warden.engine.overview import overview
 from hpc_warden.engine.passes import Assessment, assess
+from hpc_warden.engine.price_book import PriceBook
 from hpc_warden.engine.warden import Warden
 from hpc_warden.model import Target
 from hpc_warden.model.changes import DUTIES, Change, Duty
@@ -27,7 +28,6 @@ from hpc_warden.store.records import FindingRecord
 from hpc_warden.text import digest, listed
 from hpc_warden_cli import matching, narrowing, output, screening, tables, unplanned
 from hpc_warden_cli.errors import plain_errors
-from hpc_warden_cli.journal_file import scratch_store
 from hpc_warden_cli.narrowing import has_change, may_own, owns, rules_left_out
 from hpc_warden_cli.options import FINE, FOUND, UNREAD, Options
 from hpc_warden_cli.results import Result
@@ -140,7 +140,7 @@ def run_scan(
     waste = scope.has_waste_of if scope.has_inventory else None
     billing = not scope.picks_clusters and scope.has(Target.of_account(warden.access.account), "", [INACTIVE.id])
     depth = structs.replace(warden.depth, ask_slurm=slurm, waste=waste, billing=billing)
-    warden = structs.replace(warden, depth=depth, price_store=scratch_store())
+    warden = structs.replace(warden, depth=depth, prices=PriceBook())
     show = partial(output.emit, form=form, path=path, table=partial(tables.findings, scope=scope))
     if compares:
         report = _compared_with_the_last(warden, options, scope, show)

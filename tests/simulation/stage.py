@@ -3,7 +3,7 @@
 import os
 import tempfile
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,7 +13,6 @@ import time_machine
 
 import hpc_warden_standin as standin
 from hpc_warden import runtime
-from hpc_warden.engine import pricing
 from tests.simulation.clients import NAME, Session
 from tests.simulation.deployment import TOPICS, cold_start
 from tests.simulation.history import History
@@ -63,8 +62,6 @@ def staged(seed):
             patch("hpc_warden_cli.connection.new_session", lambda _profile: Session(history.cloud)),
             patch("time.sleep", history.sleep),
             patch.object(ThreadPoolExecutor, "submit", Deferred),
-            # A pass that overlaps another runs inside it, and would wait for ever for a lock of that other process.
-            patch.object(pricing, "_turn", nullcontext()),
             patch("hpc_warden_cli.walk.wait", _first),
             patch.object(runtime.logger, "exception", history.deployment.check_error),
             patch.object(runtime.logger.registered_handler, "emit", history.secrets.logged),

@@ -48,6 +48,50 @@ def test_each_node_is_its_nearest_owners(site, research, as_json):
     assert found.spend["unowned_usd"] == CONTROLLER
 
 
+@pytest.mark.parametrize("policy", [PLAIN, REQUIRED])
+def test_a_groups_cost_center_counts_in_any_spelling_as_a_nodes_does(research, as_json, policy):
+    research.group("lent", tags={"cost-center": "2002"}).launch(3)
+    research.cpu.launch(1, tags={"cost_center": "3003"})
+
+    assert split(as_json("scan", policy=policy), "by_cost_center") == pytest.approx(
+        {"1001": CONTROLLER + 2 * NODE, "2002": 3 * NODE, "3003": NODE}
+    )
+
+
+@pytest.mark.parametrize(("mode", "infrequent"), [("bursting", 0.025), ("elastic", 0.016)])
+def test_efs_is_priced_by_tier_and_throughput_mode(site, research, as_json, mode, infrequent):
+    gib = {"Value": 1110, "ValueInStandard": 10, "ValueInIA": 100, "ValueInArchive": 1000}
+    sizes = {name: size * 1024**3 for name, size in gib.items()}
+    site.storage.mount(research.cpu, site.storage.efs(ThroughputMode=mode, SizeInBytes=sizes))
+
+    spend = as_json("scan", policy=PLAIN).spend
+
+    assert spend["monthly_usd"] == pytest.approx(CONTROLLER + 2 * NODE + 10 * 0.3 + 100 * infrequent + 1000 * 0.008)
+    assert spend["unpriced"] == {}
+
+
+HDD = {"DeploymentType": "PERSISTENT_1", "PerUnitStorageThroughput": 12}
+SSD = {"DeploymentType": "PERSISTENT_2", "PerUnitStorageThroughput": 125}
+
+
+@pytest.mark.parametrize(
+    ("storage", "settings", "rate", "unpriced"),
+    [
+        ("HDD", HDD | {"DriveCacheType": "NONE"}, 0.025, []),
+        ("HDD", HDD | {"DriveCacheType": "READ"}, 0.025, ["Lustre's SSD cache"]),
+        ("SSD", SSD | {"MetadataConfiguration": {"Mode": "AUTOMATIC"}}, 0.145, []),
+        ("SSD", SSD | {"MetadataConfiguration": {"Mode": "USER_PROVISIONED"}}, 0.145, ["Lustre's metadata IOPS"]),
+    ],
+)
+def test_what_lustre_bills_beside_its_size_is_named(site, research, as_json, storage, settings, rate, unpriced):
+    site.storage.mount(research.cpu, site.storage.lustre(6000, StorageType=storage, LustreConfiguration=settings))
+
+    spend = as_json("scan", policy=PLAIN).spend
+
+    assert spend["monthly_usd"] == pytest.approx(CONTROLLER + 2 * NODE + 6000 * rate)
+    assert list(spend["unpriced"]) == unpriced
+
+
 def test_coverage_in_dollars_counts_only_what_carries_the_tags(research, as_json):
     research.cpu.launch(1, tags={"CostCenter": "1001"})
 
@@ -91,6 +135,47 @@ def test_prices_that_cannot_be_read_change_nothing_else(aws, research, as_json, 
     assert (denied.rules, denied.code, denied.unread) == (allowed.rules, allowed.code, [])
     assert (denied.spend["monthly_usd"], allowed.spend["monthly_usd"]) == (None, pytest.approx(CONTROLLER + 2 * NODE))
     assert ("not known" in text, "$0" in text) == (True, False)
+
+
+@pytest.mark.parametrize("code", ["NotFoundException", "InvalidParameterException"])
+def test_one_refused_question_leaves_the_other_prices(aws, research, as_json, code):
+    aws.fail("pricing", "GetProducts", code, times=1)
+
+    spend = as_json("scan", policy=PLAIN).spend
+
+    assert (spend["monthly_usd"], spend["unpriced"]) == (pytest.approx(2 * NODE), {"no clear price": 1})
+
+
+@pytest.mark.parametrize(("times", "total"), [(2, pytest.approx(CONTROLLER + 2 * NODE)), (None, None)])
+def test_scan_waits_out_a_throttle_but_not_for_ever(aws, research, as_json, monkeypatch, times, total):
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    aws.fail("pricing", "GetProducts", "ThrottlingException", times=times)
+
+    assert as_json("scan", policy=PLAIN).spend["monthly_usd"] == total
+
+
+def test_a_pass_reads_and_writes_its_prices_in_one_call_each(aws, research, deploy):
+    def of_prices():
+        return [call.operation for call in aws.calls if call.service == "dynamodb" and "'prices'" in str(call.params)]
+
+    stack = deploy()
+    stack.run(3)
+    assert of_prices() == ["Query", "BatchWriteItem"]
+
+    stack.redeploy("")
+    stack.run(3)
+    assert of_prices() == ["Query", "BatchWriteItem", "Query"]
+
+
+def test_a_price_is_forgotten_after_a_week(aws, research, deploy):
+    stack = deploy()
+    stack.run()
+    aws.fail("pricing", "GetProducts", "AccessDeniedException")
+
+    stack.wait(6 * 86400), stack.run()
+    assert stack.report().spending.monthly_usd == pytest.approx(CONTROLLER + 2 * NODE)
+    stack.wait(2 * 86400), stack.run()
+    assert stack.report().spending.monthly_usd is None
 
 
 def test_a_cluster_whose_nodes_are_unread_is_named(aws, research, as_json):

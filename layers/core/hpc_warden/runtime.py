@@ -10,6 +10,7 @@ import msgspec
 from aws_lambda_powertools import Logger, Metrics
 
 from hpc_warden.aws.access import Access, new_session
+from hpc_warden.engine.price_book import PriceBook
 from hpc_warden.engine.warden import Warden, stack_option
 from hpc_warden.engine.work import WorkQueue
 from hpc_warden.model.changes import DUTIES
@@ -71,7 +72,7 @@ def runtime() -> Runtime:
         caller=f"arn:{settings.partition}:iam::{settings.account}:role/{settings.name}-reconciler",
         store_options=f"{stack_option(settings.name)} --region {access.region}",
         notified=True,
-        price_store=Store(table),
+        prices=PriceBook(table),
     )
     return Runtime(settings, warden, table, WorkQueue(access.own, settings.work_queue))
 

@@ -82,7 +82,9 @@ def _rows(instance_type: str) -> Iterator[tuple[str, Json, str, float]]:
     yield "AmazonFSx", lustre | {"deploymentOption": "Single-AZ", "usagetype": "USE1-Storage"}, "GB-Mo", 0.14
     for speed, rate in ((125, 0.145), (250, 0.21), (500, 0.34), (1000, 0.6)):
         yield "AmazonFSx", lustre | {"usagetype": f"USE1-Storage.SSD.{speed}"}, "GB-Mo", rate
+    yield "AmazonFSx", lustre | {"storageType": "HDD", "usagetype": "USE1-Storage.HDD.12"}, "GB-Mo", 0.025
     yield "AmazonEFS", {"usagetype": "USE1-TimedStorage-ByteHrs"}, "GB-Mo", 0.3
-    yield "AmazonEFS", {"usagetype": "USE1-IATimedStorage-ByteHrs"}, "GB-Mo", 0.025
+    for tier, rate in (("IATimedStorage", 0.025), ("IATimedStorage-ET", 0.016), ("ArchiveTimedStorage", 0.008)):
+        yield "AmazonEFS", {"usagetype": f"USE1-{tier}-ByteHrs"}, "GB-Mo", rate
     yield "AmazonVPC", {"group": "VPCPublicIPv4Address", "usagetype": "USE1-PublicIPv4:InUseAddress"}, "Hrs", 0.005
     yield "AWSELB", {"productFamily": "Load Balancer-Network", "usagetype": "LoadBalancerUsage"}, "Hrs", 0.0225

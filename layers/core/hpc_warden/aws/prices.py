@@ -1,12 +1,15 @@
 """List prices from the Price List API. Anything but one clear price is no price."""
 
 import re
+import time
 from collections.abc import Callable, Iterator
 
 import msgspec
+from botocore.exceptions import ClientError
 from msgspec import Struct, field
 
 from hpc_warden.aws.calls import Aws
+from hpc_warden.aws.errors import code_of
 from hpc_warden.aws.operations import Camel, Listing
 from hpc_warden.model.instance_types import family
 from hpc_warden.model.spend import HOURS_A_MONTH, Meter
@@ -20,7 +23,16 @@ _MOST_PRODUCTS = 300
 _HOURLY = {"hrs": HOURS_A_MONTH, "hour": HOURS_A_MONTH, "hours": HOURS_A_MONTH}
 _BY_SIZE = {"gb-mo": 1.0, "gb-month": 1.0}
 _BY_SPEED = {"mibps-mo": 1.0, "gibps-mo": 1 / 1024}
-_EFS_TIERS = {"standard": "TimedStorage-ByteHrs", "infrequent": "IATimedStorage-ByteHrs"}
+_EFS_TIERS = {
+    "standard": "TimedStorage-ByteHrs",
+    "infrequent": "IATimedStorage-ByteHrs",
+    "infrequent elastic": "IATimedStorage-ET-ByteHrs",
+    "archive": "ArchiveTimedStorage-ByteHrs",
+}
+# These are about one question, such as a service that the list does not know, and say nothing of the next.
+_NO_SUCH_PRODUCT = ("NotFoundException", "InvalidParameterException")
+# It allows a burst of ten calls, and then five a second.
+_MOST_PAUSES, _PAUSE_SECONDS = 2, 1
 
 
 class _Dimension(Camel):
@@ -62,9 +74,21 @@ def priced_as(meter: Meter, variant: str) -> str:
 def monthly_price(aws: Aws, region: str, meter: Meter, variant: str) -> float | None:
     """Of one unit, in dollars. `variant` is as `priced_as` gives it."""
     for query in _queries(meter, variant):
-        if prices := set(_prices(aws, region, query)):
+        if prices := _distinct_prices(aws, region, query):
             return prices.pop() if len(prices) == 1 else None
     return None
+
+
+def _distinct_prices(aws: Aws, region: str, query: _Query, pauses: int = _MOST_PAUSES) -> set[float]:
+    try:
+        return set(_prices(aws, region, query))
+    except ClientError as error:
+        if code_of(error) in _NO_SUCH_PRODUCT:
+            return set()
+        if code_of(error) != "ThrottlingException" or not pauses:
+            raise
+    time.sleep(_PAUSE_SECONDS)
+    return _distinct_prices(aws, region, query, pauses - 1)
 
 
 def _prices(aws: Aws, region: str, query: _Query) -> Iterator[float]:

@@ -17,9 +17,15 @@ _ROOT_DEVICES = ("/dev/xvda", "/dev/sda1")
 _INCLUDED_IOPS, _INCLUDED_THROUGHPUT = 3000, 125
 
 
+class _Metadata(Pascal):
+    mode: str = ""
+
+
 class _Lustre(Pascal):
     deployment_type: str = "SCRATCH_1"
     per_unit_storage_throughput: int = 0
+    drive_cache_type: str = ""
+    metadata_configuration: _Metadata = field(default_factory=_Metadata)
 
 
 class _Fsx(Pascal):
@@ -105,18 +111,23 @@ def fsx_file_systems(aws: Aws) -> Iterator[Asset]:
                 arn=each.resource_arn,
                 noun="FSx file system",
                 tags=tags_of(each.tags),
-                usage=(_fsx_usage(each),),
+                usage=tuple(_fsx_usage(each)),
                 size_gib=each.storage_capacity or None,
                 created_at=seconds(each.creation_time),
             )
 
 
-def _fsx_usage(record: _Fsx) -> Usage:
+def _fsx_usage(record: _Fsx) -> Iterator[Usage]:
     lustre = record.lustre_configuration
     if record.file_system_type != "LUSTRE" or record.storage_type == "INTELLIGENT_TIERING":
-        return Usage.unpriced("also billed by throughput or use")
+        yield Usage.unpriced("also billed by throughput or use")
+        return
     variant = f"{lustre.deployment_type} {record.storage_type} {lustre.per_unit_storage_throughput}"
-    return Usage("lustre", variant, record.storage_capacity)
+    yield Usage("lustre", variant, record.storage_capacity)
+    if lustre.drive_cache_type == "READ":
+        yield Usage.unpriced("Lustre's SSD cache")
+    if lustre.metadata_configuration.mode == "USER_PROVISIONED":
+        yield Usage.unpriced("Lustre's metadata IOPS")
 
 
 def fsx_volumes(aws: Aws, ids: Collection[str]) -> Iterator[tuple[Asset, str]]:
@@ -172,7 +183,8 @@ def _efs_usage(record: _Efs) -> tuple[Usage, ...]:
     if record.throughput_mode == "provisioned" or record.availability_zone_name:
         return (Usage.unpriced("EFS in one zone or with provisioned throughput"),)
     size = record.size_in_bytes
-    colder = {"infrequent": size.value_in_ia, "archive": size.value_in_archive}
+    infrequent = "infrequent elastic" if record.throughput_mode == "elastic" else "infrequent"
+    colder = {infrequent: size.value_in_ia, "archive": size.value_in_archive}
     standard = size.value - sum(colder.values()) if size.value_in_standard is None else size.value_in_standard
     tiers = {"standard": standard} | {tier: used for tier, used in colder.items() if used}
     return tuple(Usage("efs", tier, _rounded(used)) for tier, used in tiers.items())

@@ -21,7 +21,7 @@ def read_owners(warden: Warden, plan: Plan, earlier: Memory) -> dict[str, tuple[
         return {}
     named = {finding.resource for finding in plan.findings.values()}
     # A group's nodes are its owner's cost.
-    busy = {node.group for node in snapshot.value(NODES) if node.running} if warden.price_store else set()
+    busy = {node.group for node in snapshot.value(NODES) if node.running} if warden.prices else set()
     named |= {group.label for group in snapshot.value(GROUPS) if group.id in busy}
     pressing = {finding.resource for finding in plan.findings.values() if finding.urgent}
     pressing |= {change.resource for change in plan.changes if change.duty in warden.duties}

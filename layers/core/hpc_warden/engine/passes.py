@@ -7,7 +7,6 @@ from msgspec import Struct, structs
 from hpc_warden.actions.base import BulkAction, Guard, JournalledAction
 from hpc_warden.engine import bulk, causes, confirm, execute, guards, owners, pricing, staging
 from hpc_warden.engine.plan import Plan, make_plan
-from hpc_warden.engine.run_rate import run_rate
 from hpc_warden.engine.survey import survey
 from hpc_warden.engine.warden import Warden
 from hpc_warden.model import Target
@@ -55,10 +54,7 @@ def assess(warden: Warden, target: Target, now: float) -> Assessment:
     plan.take(coverage.GAPS, coverage.gaps(plan.evidence))
     # Whether our own failures have stopped is only known after acting.
     plan.take(failed_changes.CHECK, ())
-    prices = pricing.Prices(warden, now)
-    pricing.price_findings(plan, prices)
-    is_priced = warden.price_store is not None and not target.is_account
-    return Assessment(target, past, plan, settled, run_rate(plan.evidence, prices) if is_priced else None)
+    return Assessment(target, past, plan, settled, pricing.price(warden, plan))
 
 
 def _plan(warden: Warden, snapshot: Snapshot, past: Past, now: float) -> Plan:

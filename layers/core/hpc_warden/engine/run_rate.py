@@ -1,13 +1,14 @@
 """What a cluster costs a month as it now stands, and whose that is."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 
 from msgspec import Struct, structs
 
-from hpc_warden.engine.pricing import Prices
+from hpc_warden.engine.price_book import PriceBook, Product
 from hpc_warden.model import MARKER, Tags, facts
+from hpc_warden.model.snapshot import Snapshot
 from hpc_warden.model.spend import Charge, RunRate, Unpriced, Usage
 from hpc_warden.model.verdicts import Subject
 from hpc_warden.policy import Policy
@@ -24,12 +25,15 @@ class _Payer(Struct, frozen=True):
     is_own: bool = True
 
 
-def run_rate(evidence: Evidence, prices: Prices) -> RunRate:
-    snapshot = evidence.snapshot
+Paid = Mapping[tuple[_Payer, Usage], int]
+"""How many of each thing each payer has."""
+
+
+def run_rate(snapshot: Snapshot, paid: Paid, book: PriceBook) -> RunRate:
     totals: dict[_Payer, float] = {}
     unpriced: Counter[tuple[str, str, str]] = Counter()
-    for (payer, usage), count in Counter(_paid_for(evidence)).items():
-        if (price := prices.of_one(usage, snapshot.target.region)) is not None:
+    for (payer, usage), count in paid.items():
+        if (price := book.monthly_usd(Product.of(usage, snapshot.target.region))) is not None:
             totals[payer] = totals.get(payer, 0) + price * usage.quantity * count
         else:
             why = usage.variant if usage.meter == "unpriced" else "no clear price"
@@ -44,11 +48,15 @@ def run_rate(evidence: Evidence, prices: Prices) -> RunRate:
     )
 
 
-def _paid_for(evidence: Evidence) -> Iterator[tuple[_Payer, Usage]]:
+def paid_for(evidence: Evidence) -> Paid:
+    return Counter(_each_paid_for(evidence))
+
+
+def _each_paid_for(evidence: Evidence) -> Iterator[tuple[_Payer, Usage]]:
     """Each thing is its nearest owner's, whether or not it carries the tags yet. What is shared has only its own."""
     snapshot, policy = evidence.snapshot, evidence.policy
     cluster_tags = snapshot.value(facts.TAGS)
-    key = _cost_center_key(policy, cluster_tags)
+    key = _cost_center_key(policy)
     owners, cost_centers = evidence.owners, Owners(snapshot, key, policy)
     required = {name: rule for name, rule in policy.tags.items() if rule.required}
     owner_tag = policy.notifications.owner_tag
@@ -62,10 +70,8 @@ def _paid_for(evidence: Evidence) -> Iterator[tuple[_Payer, Usage]]:
         tags = dict(pairs)
         values = ((value_of(tags, name, rule), rule) for name, rule in required.items())
         is_tagged = all(value is not None and rule.accepts(value) for value, rule in values)
-        unlisted = (value for name, value in tags.items() if is_cost_center(name))
-        has_alias = key in policy.tags and policy.tags[key].has_alias_in(tags)
-        own = owner_in(tags, key, policy) if has_alias else tags.get(key) or next(unlisted, "")
-        return _Payer(owner_in(tags, owner_tag, policy) or owner, own.strip() or cost_center, is_tagged)
+        cost_center = owner_in(tags, key, policy) or cost_center
+        return _Payer(owner_in(tags, owner_tag, policy) or owner, cost_center.strip(), is_tagged)
 
     def paying(tags: Tags, owner: str = "", cost_center: str = "") -> _Payer:
         return payer(tuple(pair for pair in tags.items() if matters(pair[0])), owner, cost_center)
@@ -84,7 +90,7 @@ def _paid_for(evidence: Evidence) -> Iterator[tuple[_Payer, Usage]]:
         yield from ((who, usage) for usage in asset.usage)
 
 
-def _cost_center_key(policy: Policy, cluster_tags: Tags) -> str:
-    """However the policy spells it, or else the cluster."""
-    spellings = (*policy.tags, *(alias for rule in policy.tags.values() for alias in rule.aliases), *cluster_tags)
+def _cost_center_key(policy: Policy) -> str:
+    """However the policy spells it."""
+    spellings = (*policy.tags, *(alias for rule in policy.tags.values() for alias in rule.aliases))
     return policy.key_spelt(next(filter(is_cost_center, spellings), COST_CENTER))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from msgspec import Struct
 
 from hpc_warden.aws.access import Access
+from hpc_warden.engine.price_book import PriceBook
 from hpc_warden.model import Target
 from hpc_warden.model.changes import Duty
 from hpc_warden.policy import Policy
@@ -39,10 +40,8 @@ class Warden(Struct, frozen=True, kw_only=True):
     """What points a command at this store."""
     notified: bool = False
     """The store is a stack's, whose notifier tells owners of what is in it."""
-    price_store: Store | None = None
-    """Where prices are kept. Without one, nothing is priced."""
-    known_prices: dict[str, tuple[float | None, float]] = {}
-    """Those that this process has read, each with when it was asked for."""
+    prices: PriceBook | None = None
+    """Without it, nothing is priced."""
     state_elsewhere: Callable[[Target], str] | None = None
     """Says why, if a stack that manages the target keeps its pause and holds somewhere other than this store."""
 

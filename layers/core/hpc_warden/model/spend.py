@@ -19,7 +19,7 @@ Meter = Literal[
     "volume-iops",  # beyond what is included; variant: as for a volume
     "volume-throughput",  # MiB/s beyond what is included
     "lustre",  # GiB; variant: deployment, storage type and throughput, as in "PERSISTENT_2 SSD 125"
-    "efs",  # GiB; variant: "standard", "infrequent" or "archive"
+    "efs",  # GiB; variant: "standard", "infrequent", "infrequent elastic" or "archive"
     "address",
     "load-balancer",
     "unpriced",  # variant: why it has no list price, as in "Spot" or "prepaid"

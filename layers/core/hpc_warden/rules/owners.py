@@ -23,7 +23,10 @@ def owner_in(tags: Tags, owner_tag: str, policy: Policy, *, chosen_only: bool = 
     if rule and rule.has_alias_in(tags):
         return value_of(tags, own_key, rule) or ""
     spellings = owner_tag.lower(), own_key.lower()
-    keys = sorted((key for key in tags if key.lower() in spellings), key=lambda key: key != owner_tag)
+    # A cost center is known in any spelling, and an owner only in any case.
+    wants_cost_center = is_cost_center(owner_tag) or (rule is not None and any(map(is_cost_center, rule.aliases)))
+    keys = [key for key in tags if key.lower() in spellings or (wants_cost_center and is_cost_center(key))]
+    keys.sort(key=lambda key: key != owner_tag)
     copied = written_by_us(tags, keys) if chosen_only else set()
     return next((tags[key] for key in keys if key not in copied and tags[key].strip()), "")
 
