@@ -3,6 +3,7 @@
 import copy
 from dataclasses import dataclass
 from functools import cache, partial
+from types import SimpleNamespace
 
 import botocore.session
 from botocore import xform_name
@@ -17,6 +18,7 @@ NAME = "hpc-warden"
 OWN_SERVICES = ("dynamodb", "sqs", "sns", "events", "lambda")
 THROTTLED = "ThrottlingException"
 _MODELS = botocore.session.Session()
+_model = cache(_MODELS.get_service_model)
 
 
 @dataclass
@@ -37,7 +39,7 @@ class Attempt(standin.Call):
 
 @cache
 def _operations(service):
-    model = _MODELS.get_service_model(service)
+    model = _model(service)
     return {xform_name(name): model.operation_model(name) for name in model.operation_names}
 
 
@@ -62,9 +64,29 @@ def parser(shape):
 
 
 class Client:
-    def __init__(self, send, account, region, service, role=None, attempts=1, wait=None):
-        self._send, self._address, self._role, self._attempts = send, (account, region, service), role, attempts
-        self._service, self._wait = service, wait
+    """The access key of an assumed role is its ARN."""
+
+    def __init__(self, send, account, region, service, *, has_bad_keys=False, attempts=1, wait=None):
+        self._send, self._account, self._region, self._service = send, account, region, service
+        self._has_bad_keys, self._attempts, self._wait = has_bad_keys, attempts, wait
+        self._before_sign = lambda request: None
+        self.meta = SimpleNamespace(events=SimpleNamespace(register=self._register), service_model=_model(service))
+
+    def _register(self, event, handler):
+        assert event == "before-sign"
+        self._before_sign = handler
+
+    def _signed_as(self):
+        """The account and the role."""
+        request = SimpleNamespace(context={})
+        self._before_sign(request=request)
+        if credentials := request.context.get("signing", {}).get("request_credentials"):
+            return credentials.access_key.split(":")[4], credentials.access_key.rpartition("/")[2]
+        assert not self._has_bad_keys
+        return self._account, None
+
+    def close(self):
+        pass
 
     def __getattr__(self, name):
         return partial(self._call, _operations(self._service)[name])
@@ -77,7 +99,10 @@ class Client:
         validate_parameters(params, model.input_shape)
         spell = ""
         for retries in range(self._attempts):
-            attempt = Attempt(*self._address, model.name, params, self._role, None, model, retries, spell)
+            account, role = self._signed_as()
+            attempt = Attempt(
+                account, self._region, self._service, model.name, params, role, None, model, retries, spell
+            )
             if attempt.is_write:
                 # Services keep parts of a request.
                 attempt.params = copy.deepcopy(params)
@@ -97,14 +122,9 @@ class Client:
 
 
 class Session:
-    """The access key of an assumed role is its ARN."""
-
     def __init__(self, cloud):
         self._cloud = cloud
 
     def client(self, service, region, *, config, aws_access_key_id=None, **_):
-        account, role = standin.ACCOUNT, None
-        if aws_access_key_id:
-            account, role = aws_access_key_id.split(":")[4], aws_access_key_id.rpartition("/")[2]
-        attempts = config.retries["total_max_attempts"]
-        return Client(self._cloud.send, account, region, service, role, attempts, self._cloud.wait)
+        options = {"has_bad_keys": bool(aws_access_key_id), "attempts": config.retries["total_max_attempts"]}
+        return Client(self._cloud.send, standin.ACCOUNT, region, service, wait=self._cloud.wait, **options)

@@ -46,11 +46,12 @@ class Clients:
         """A client that signs with these credentials, or else the session's, and sends nothing after the deadline."""
         with self._turns:
             kept = self._take(service, region, for_roles=credentials is not None)
+            outer = self._request.credentials, self._request.deadline
             self._request.credentials, self._request.deadline = credentials, deadline
             try:
                 yield kept.client
             finally:
-                self._request.credentials = None
+                self._request.credentials, self._request.deadline = outer
                 with self._lock:
                     kept.users -= 1
 
