@@ -248,6 +248,30 @@ def test_an_old_image_type_counts_unless_a_launch_template_names_the_ami(check, 
 
 
 @pytest.mark.parametrize(
+    ("template", "faults", "doubts"),
+    [("!Ref Other", ["versions.image"], []), ("!Ref Template", [], []), ("lt-1", [], ["versions.unverified"])],
+)
+def test_the_ami_of_a_launch_template_override_is_judged(check, template, faults, doubts):
+    overrides = f", Overrides: [{{LaunchTemplateId: {template}, TargetInstanceTypes: [c7i]}}]}}"
+    text = BATCH.replace("!Ref Template}", "!Ref Template" + overrides).replace(
+        "UserData: !Base64 x", "ImageId: ami-11111111"
+    )
+    text += "  Other: {Type: 'AWS::EC2::LaunchTemplate', Properties: {LaunchTemplateData: {ImageId: ami-22222222}}}\n"
+
+    result = check(text, policy="clusters: [{match: {name: batch}, images: {old: ami-11111111}}]")
+
+    unknown = [each["rule"] for each in result.findings if "is not known yet" in each["summary"]]
+    assert ([rule for rule, _ in result.faults], unknown) == (faults, doubts)
+
+
+def test_managed_instances_have_no_image_to_doubt(check):
+    resources = {"Type": "ECS_MANAGED_INSTANCES", "MaxvCpus": 4}
+    environment = {"Type": "AWS::Batch::ComputeEnvironment", "Properties": {"ComputeResources": resources}}
+
+    assert check({"Resources": {"Managed": environment}}).findings == []
+
+
+@pytest.mark.parametrize(
     ("nodes", "faults", "doubt"),
     [("4", [], "jobs.multinode"), ("5", ["jobs.multinode"], None), ("!Ref Size", [], "jobs.unverified")],
 )

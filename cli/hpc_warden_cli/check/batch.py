@@ -7,7 +7,7 @@ from functools import partial
 from msgspec import convert, structs
 
 from hpc_warden.model import facts, short_id
-from hpc_warden.model.resources import Group, Queue
+from hpc_warden.model.resources import Group, ImageUse, Queue
 from hpc_warden.model.snapshot import Inquiry, Snapshot
 from hpc_warden.platforms.batch import api, image_sources
 from hpc_warden.platforms.batch.multinode import DEFINITIONS, MultinodeDefinition
@@ -18,6 +18,7 @@ from hpc_warden_cli.check.launch_templates import LaunchTemplates
 from hpc_warden_cli.check.values import AFTER_APPLY, Declared, Value, instance_types, joined
 
 _SOME_AMI = "unknown"
+_WITHOUT_AN_AMI = ("FARGATE", "FARGATE_SPOT", "ECS_MANAGED_INSTANCES")
 
 
 def drafts(resources: list[Declared]) -> Iterator[Draft]:
@@ -33,13 +34,12 @@ def drafts(resources: list[Declared]) -> Iterator[Draft]:
         definitions = [_definition(each) for each in found if each.type.endswith("::JobDefinition")]
         if parts := [*groups, *queues, *definitions]:
             cluster = structs.replace(Part.of("cluster", parts[0].source, Value(NAME)), id=NAME)
-            fill = partial(_fill, groups, queues, definitions)
+            fill = partial(_fill, groups, queues, definitions, templates)
             # All of Batch in a region is one cluster, and any file may add to it.
             yield Draft(platform=NAME, cluster=cluster, parts=parts, fill=fill, is_whole=False)
 
 
-def _template_of(resources: Value) -> Value:
-    template = resources["LaunchTemplate"]
+def _link_of(template: Value) -> Value:
     id_, name = template["LaunchTemplateId"], template["LaunchTemplateName"]
     return next((each for each in (id_, name) if each.link or each.text), id_ or name)
 
@@ -48,18 +48,29 @@ def _environment(source: Declared, templates: LaunchTemplates) -> Part:
     given = source.properties
     resources = given["ComputeResources"]
     part = Part.of("group", source, given.either("ComputeEnvironmentName", "Name"), tags=given["Tags"])
-    if resources["Type"].text.upper().startswith("FARGATE") or not resources:
+    if resources["Type"].text.upper() in _WITHOUT_AN_AMI or not resources:
         return part
     choices = resources["Ec2Configuration"]
-    own = joined(resources["ImageId"], Value(_overrides(resources)))
+    images = _usual_images(resources, templates)
     unnamed = Value(None, resources.line, "Batch's default, since it names no image type")
     part.spots["types"] = instance_types(resources.either("InstanceTypes", "InstanceType"))
-    part.spots["image"] = own if own.items else joined(templates.image(_template_of(resources)))
+    part.spots["image"] = joined(images, *_overriding_images(resources, templates))
     if types := choices.each("ImageType").items:
         part.spots["system"] = Value([each.expecting("[A-Z0-9_]+") for each in types], types[0].line)
-    elif not part.spots["image"].items:
+    elif not images.items:
         part.spots["system"] = unnamed
     return part
+
+
+def _usual_images(resources: Value, templates: LaunchTemplates) -> Value:
+    own = joined(resources["ImageId"], Value(_overrides(resources)))
+    return own if own.items else joined(templates.image(_link_of(resources["LaunchTemplate"])))
+
+
+def _overriding_images(resources: Value, templates: LaunchTemplates) -> list[Value]:
+    """For its instance types, a launch template override's AMI outranks every other."""
+    overrides = filter(_is_set, resources["LaunchTemplate"]["Overrides"].items)
+    return [templates.image(_link_of(each)) for each in overrides]
 
 
 def _overrides(resources: Value) -> list[Value]:
@@ -97,6 +108,7 @@ def _fill(
     groups: list[Part],
     queues: list[Part],
     definitions: list[Part],
+    templates: LaunchTemplates,
     snapshot: Snapshot,
     _declared: ClusterPolicy,
 ) -> None:
@@ -105,8 +117,14 @@ def _fill(
     snapshot.set(facts.QUEUES, tuple(Queue(id=q.id, name=q.label, groups=q.spots["groups"].texts) for q in queues))
     snapshot.set(DEFINITIONS, {part.label: _multinode(part) for part in definitions})
     snapshot.set(facts.TEMPLATE_IMAGES, {})
-    snapshot.set(api.ENVIRONMENTS, tuple(map(_record, groups)))
-    snapshot.set(facts.IMAGE_USES, image_sources.uses(Inquiry(snapshot)))
+    snapshot.set(api.ENVIRONMENTS, tuple(_record(group, templates) for group in groups))
+    overriding = (
+        ImageUse(group.label, image.text, overriding=True)
+        for group in groups
+        for image in _overriding_images(group.source.properties["ComputeResources"], templates)
+        if image.text
+    )
+    snapshot.set(facts.IMAGE_USES, (*image_sources.uses(Inquiry(snapshot)), *overriding))
 
 
 def _multinode(part: Part) -> MultinodeDefinition | None:
@@ -116,11 +134,12 @@ def _multinode(part: Part) -> MultinodeDefinition | None:
     return MultinodeDefinition(part.label, nodes["nodes"].number(), nodes["main"].number(), nodes["ranges"].texts)
 
 
-def _record(part: Part) -> api.Environment:
+def _record(part: Part, templates: LaunchTemplates) -> api.Environment:
     """As Batch would describe it once it is created, when its own images are the latest."""
     given = part.source.properties
-    images = [item.text or _SOME_AMI for item in part.spots.get("image", Value()).items]
     resources = given["ComputeResources"]
+    usual = _usual_images(resources, templates).items if "image" in part.spots else []
+    images = [item.text or _SOME_AMI for item in usual]
     # Where no image type has an AMI of its own, they share the environment's or its launch template's.
     shared = images[0] if images and not _overrides(resources) else ""
     choices = []
