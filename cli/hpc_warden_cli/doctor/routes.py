@@ -46,16 +46,12 @@ class _Parent(Pascal):
     type: str
 
 
-class _Parents(Pascal):
-    parents: tuple[_Parent, ...]
-
-
 _LIST_RULES = Listing("events", "ListRules", "Rules", Rule)
 _LIST_RULE_NAMES = Listing("events", "ListRuleNamesByTarget", "RuleNames", str)
 _LIST_MAPPINGS = Listing("lambda", "ListEventSourceMappings", "EventSourceMappings", _Mapping)
 _DESCRIBE_BUS = Operation("events", "DescribeEventBus", _Bus)
 _DESCRIBE_ACCOUNT = Operation("organizations", "DescribeAccount", _AccountReply)
-_LIST_PARENTS = Operation("organizations", "ListParents", _Parents)
+_LIST_PARENTS = Listing("organizations", "ListParents", "Parents", _Parent)
 
 
 def _disabled(aws: Aws, rules: list[Rule], bus: str) -> list[Verdict]:
@@ -163,5 +159,5 @@ def _organization(aws: Aws, account: str) -> str:
 
 def _units(aws: Aws, child: str) -> str:
     """From the root down, as `r-.../ou-.../`."""
-    parent = aws.call(_LIST_PARENTS, ChildId=child).parents[0]
+    [parent] = aws.pages(_LIST_PARENTS, ChildId=child)
     return f"{'' if parent.type == 'ROOT' else _units(aws, parent.id)}{parent.id}/"

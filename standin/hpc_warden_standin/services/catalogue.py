@@ -13,6 +13,7 @@ from .eks import Eks
 from .elbv2 import Elbv2
 from .fsx import Fsx
 from .logs import Logs
+from .organizations import Organizations
 from .pcs import Pcs
 from .pricing import Pricing
 from .sagemaker import SageMaker
@@ -37,4 +38,5 @@ class Services:
         self.fsx = Fsx(place)
         self.sagemaker = SageMaker(place)
         self.pricing = Pricing(place)
+        self.organizations = Organizations(place)
         self.sns = Sns(place)
