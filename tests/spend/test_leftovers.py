@@ -1,7 +1,9 @@
 """What outlives its cluster, group or node."""
 
 import pytest
+from botocore.session import Session
 
+from hpc_warden.aws import regions
 from hpc_warden.model.spend import Usage
 from hpc_warden.model.tags import MARKER
 
@@ -414,8 +416,21 @@ def test_a_denied_listing_is_named_and_harms_nothing_else(aws, site, deploy, as_
     assert stack.findings("coverage.unread") == []
 
 
-def test_a_region_without_the_service_is_no_failure(aws, as_json):
-    aws.fail("fsx", "*", "EndpointConnectionError")
+@pytest.mark.parametrize("service", ["fsx", "efs", "sagemaker"])
+@pytest.mark.parametrize(("region", "code"), [("sa-west-1", 0), ("us-east-1", 3)])
+def test_a_service_out_of_reach_is_absent_only_in_a_region_that_may_lack_it(aws, as_json, service, region, code):
+    aws.fail(service, "*", "EndpointConnectionError")
+
+    assert as_json("scan", policy=f"regions: [{region}]").code == code
+
+
+def test_the_regions_that_have_every_service_have_them_in_botocore():
+    for service in ("fsx", "efs", "sagemaker"):
+        partitions = (Session().get_available_regions(service, each) for each in ("aws", "aws-cn", "aws-us-gov"))
+        assert set().union(*partitions) >= regions.ESTABLISHED
+
+
+def test_a_region_without_training_plans_is_no_failure(aws, as_json):
     aws.fail("sagemaker", "ListTrainingPlans", "UnknownOperationException")
 
     assert as_json("scan").code == 0

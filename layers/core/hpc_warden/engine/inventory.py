@@ -8,6 +8,7 @@ from botocore.exceptions import EndpointConnectionError
 from msgspec import structs
 
 from hpc_warden.aws import reservations, sagemaker
+from hpc_warden.aws.regions import ESTABLISHED
 from hpc_warden.aws.reservations import Reserved
 from hpc_warden.engine import mounts
 from hpc_warden.engine.leftovers import GRACE_SECONDS, Leftovers
@@ -104,7 +105,7 @@ class _Region:
             items = lister(suspects)
         except EndpointConnectionError:
             # That is how a region without the service answers. One that has shown waste has the service.
-            if listing not in _NOT_IN_EVERY_REGION or suspects:
+            if listing not in _NOT_IN_EVERY_REGION or self.name in ESTABLISHED or suspects:
                 raise
             items = []
         kept = [e.asset.id for e in items if e.use == "unused" or (e.use == "unsure" and e.asset.id in suspects)]

@@ -2,12 +2,13 @@
 
 from datetime import datetime
 
-from botocore.exceptions import ClientError
+from botocore.exceptions import ClientError, EndpointConnectionError
 from msgspec import field, structs
 
 from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.errors import code_of
 from hpc_warden.aws.operations import Listing, Nothing, Operation, Pascal
+from hpc_warden.aws.regions import ESTABLISHED
 from hpc_warden.model import Target
 from hpc_warden.model.snapshot import Fact
 from hpc_warden.platforms.hyperpod.names import NAME
@@ -166,6 +167,10 @@ def discover(aws: Aws) -> list[Target]:
         if code_of(error) == "UnknownOperationException":
             return []
         raise
+    except EndpointConnectionError:
+        if aws.region in ESTABLISHED:
+            raise
+        return []
     return [Target(aws.account, aws.region, NAME, each.cluster_name, each.cluster_arn) for each in found]
 
 
