@@ -426,6 +426,16 @@ def test_one_reservation_that_is_gone_does_not_condemn_the_others(site, scan, lo
     assert graded(scan()) == [("gpu/lost", "critical")]
 
 
+def test_a_new_launch_template_keeps_the_way_that_eks_nodes_start(site, scan):
+    template = site.services.ec2.add_template("nodes", {"KeyName": "gone"})
+    named = {"launchTemplateId": template, "version": "1", "userdataType": "EKS_NODEADM"}
+    site.batch.environment("cpu", kind="EKS").record["computeResources"]["launchTemplate"] = named
+
+    [update] = [each for each in commands(scan()[0].remedy, "aws") if "update-compute-environment" in each]
+
+    assert "EKS_NODEADM" in update
+
+
 def test_a_subnet_is_replaced_and_the_others_kept(site, scan):
     kept = site.services.ec2.subnet
     site.pcs("research").group("cpu").record["subnetIds"] = [kept, SUBNET]

@@ -68,6 +68,28 @@ def test_a_busy_environment_is_updated_in_place_only_once_its_jobs_have_ended(si
     assert (guide(cli, "cpu").is_done, cpu.record["state"]) == (True, "ENABLED")
 
 
+def test_a_job_that_is_still_starting_keeps_an_environment_busy(site, cli):
+    cpu = site.batch.environment("cpu", image_type="ECS_AL2")
+    site.services.ecs.pending_tasks[busy(site, cpu, jobs=0)] = 1
+
+    assert guide(cli, "cpu").call.params == {"computeEnvironment": cpu.arn, "state": "DISABLED"}
+
+
+def test_a_copy_has_nothing_that_batch_only_reports(site, cli):
+    old = site.batch.environment("old", kind="EKS", image_type="EKS_AL2", service_role="arn:aws:iam::1:role/batch")
+    by_id = {"launchTemplateId": site.services.ec2.add_template("nodes", {}), "version": "1"}
+    both = by_id | {"launchTemplateName": "nodes"}
+    old.record["computeResources"]["launchTemplate"] = both | {"overrides": [both | {"targetInstanceTypes": ["c7i"]}]}
+    old.record["eksConfiguration"]["accessEntry"] = {"desiredState": "ENABLED", "status": "ACTIVE"}
+
+    sent = guide(cli, "old").call.params
+
+    assert sent["eksConfiguration"]["accessEntry"] == {"desiredState": "ENABLED"}
+    assert sent["computeResources"]["launchTemplate"] == by_id | {
+        "overrides": [by_id | {"targetInstanceTypes": ["c7i"]}]
+    }
+
+
 def test_an_update_policy_that_ends_jobs_at_once_is_replaced_and_named(site, cli):
     policy = {"terminateJobsOnUpdate": True, "jobExecutionTimeoutMinutes": 30}
     site.batch.environment("cpu", image_status="UPDATE_AVAILABLE", update_policy=policy)

@@ -19,6 +19,8 @@ class Ecs(Service):
         self.instances: dict[str, dict[str, Node]] = {}
         self.tags: dict[str, Tags] = {}
         self.tasks: dict[Node, int] = {}
+        self.pending_tasks: dict[Node, int] = {}
+        """AWS's pages leave open whether these count as running too. Here they do not."""
         self._registered: dict[str, dict[str, int]] = {}
 
     def add_cluster(self, name: str) -> str:
@@ -66,6 +68,7 @@ class Ecs(Service):
                 "status": _status(nodes[arn]),
                 "agentConnected": nodes[arn].state == "running",
                 "runningTasksCount": self.tasks.get(nodes[arn], 0),
+                "pendingTasksCount": self.pending_tasks.get(nodes[arn], 0),
                 "registeredAt": nodes[arn].launch.time,
                 "registeredResources": _resources(nodes[arn], self._registered[arn]),
                 "tags": tag_list(self.tags[arn], "key", "value") if "TAGS" in params.get("include", []) else [],

@@ -19,8 +19,8 @@ from hpc_warden_cli.upgrade.groups import Route
 from hpc_warden_cli.upgrade.guide import Request
 
 _DESCRIBE_WHOLE = Listing("batch", "DescribeComputeEnvironments", "computeEnvironments", dict[str, Any])
-# A request may hold these, but they tell of the old environment's instances.
-_LIVE = ("desiredvCpus", "batchImageStatus")
+# A request may hold these, but they tell of the old environment's instances and its access entry on EKS.
+_LIVE = ("desiredvCpus", "batchImageStatus", "status")
 _SUFFIX = "-upgraded"
 _LONGEST_NAME = 128
 
@@ -86,6 +86,9 @@ def _taken(shape: Shape | None, value: Any) -> Any:
     """Without what Batch only reports, and without empty members, which the AWS CLI's shorthand cannot write."""
     if isinstance(shape, StructureShape):
         members = {key: _taken(member, value[key]) for key, member in shape.members.items() if key in value}
+        if members.get("launchTemplateId"):
+            # A request may not name a template in both ways.
+            members.pop("launchTemplateName", None)
         return {key: member for key, member in members.items() if member not in ("", [], {}) and key not in _LIVE}
     return [_taken(shape.member, each) for each in value] if isinstance(shape, ListShape) else value
 

@@ -61,6 +61,7 @@ class TemplateOverride(Template):
 
 class _Template(Template):
     overrides: tuple[TemplateOverride, ...] = ()
+    userdata_type: str = ""
 
 
 class _ScalingPolicy(Camel):

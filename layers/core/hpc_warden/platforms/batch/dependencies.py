@@ -75,7 +75,7 @@ def replace(situation: Situation, lost: Dependency) -> str:
     again = f"Create a {lost.kind} of the same name, which ends no job. Or replace it. "
     first = again if lost.kind in ("key pair", "placement group") and not lost.id.startswith("pg-") else ""
     if lost.kind == "launch template" or lost.template:
-        choose, settings = _other_template(situation, lost)
+        choose, settings = _other_template(situation, environment, lost)
         if resources.launch_template and resources.launch_template.overrides:
             edit = "Then name it in the environment's launchTemplate, and keep the rest of that, overrides included."
             return f"{first}{choose} {edit} {updates.what_a_change_takes(environment)}"
@@ -87,7 +87,9 @@ def replace(situation: Situation, lost: Dependency) -> str:
     return first + updates.to_settings(situation, environment, goal, choose, settings)
 
 
-def _other_template(situation: Situation, lost: Dependency) -> tuple[str, Mapping[str, Value]]:
+def _other_template(
+    situation: Situation, environment: Environment, lost: Dependency
+) -> tuple[str, Mapping[str, Value]]:
     template: str | Chosen
     if lost.template:
         template, choose = lost.template[0], new_template_version(situation, lost, _VERSION)
@@ -95,7 +97,11 @@ def _other_template(situation: Situation, lost: Dependency) -> tuple[str, Mappin
         template = Chosen("template")
         meaning = f"the id of a launch template to take the place of {lost.id}"
         choose = f"Before its next update, set {template.set_to(meaning)}, and {_VERSION.set_to('its version')}."
-    return choose, {"launchTemplate": {"launchTemplateId": template, "version": _VERSION}}
+    named: dict[str, Value] = {"launchTemplateId": template, "version": _VERSION}
+    # Left out, it may fall back to the default, with which a custom AL2023 AMI does not join EKS.
+    if (old := environment.compute_resources.launch_template) and old.userdata_type:
+        named["userdataType"] = old.userdata_type
+    return choose, {"launchTemplate": named}
 
 
 def _other_setting(environment: Environment, lost: Dependency) -> tuple[str, Mapping[str, Value]]:

@@ -26,6 +26,12 @@ class _Member(Camel):
     ec2_instance_id: str = ""
     registered_resources: tuple[_Resource, ...] = ()
     running_tasks_count: int | None = None
+    pending_tasks_count: int = 0
+
+    @property
+    def tasks(self) -> int | None:
+        """A job that is STARTING is pending, and may or may not be counted as running too."""
+        return None if self.running_tasks_count is None else max(self.running_tasks_count, self.pending_tasks_count)
 
 
 class _Members(Camel):
@@ -65,7 +71,7 @@ def _registered(aws: Aws, environment: Environment) -> dict[str, Host]:
         if code_of(error) != "ClusterNotFoundException":
             raise
     instances = (each for each in members if each.ec2_instance_id.startswith("i-"))
-    return {e.ec2_instance_id: Host(_size(e), e.running_tasks_count, e.container_instance_arn) for e in instances}
+    return {e.ec2_instance_id: Host(_size(e), e.tasks, e.container_instance_arn) for e in instances}
 
 
 def _size(member: _Member) -> Size:
