@@ -61,8 +61,7 @@ def run_apply(
     output.check_writable(path)
     warden = warden_for(options, source, scope, only, create=True)
     roll = Roll(warden)
-    # What the read shows of each AMI must outlast the nodes that showed it.
-    results = read_estate(warden, scope, roll, lambda each: _remember(warden, each, each.plan.evidence.memory))
+    results = read_estate(warden, scope, roll, partial(_keep, warden))
     report = structs.replace(report_of(warden, options, scope, results.values()), roll=roll.steps(results.values()))
     left = left_out(warden, report, results.values())
     table = partial(tables.changes, unplanned=left, scope=scope, for_versions="versions" in only)
@@ -82,6 +81,13 @@ def run_apply(
 def _agreed(report: Report, planned: int, table: output.Table) -> bool:
     table(report, output.console(errors=True))
     return output.confirm(f"Make {counted(planned, 'change')}?", "apply")
+
+
+def _keep(warden: Warden, assessment: Assessment) -> None:
+    """Even with nothing to change: how an interrupted run's changes ended, and what the nodes show of each AMI."""
+    for entry in assessment.settled:
+        warden.store.settle(entry)
+    _remember(warden, assessment, assessment.plan.evidence.memory)
 
 
 def _remember(warden: Warden, assessment: Assessment, memory: Memory) -> None:
@@ -183,11 +189,19 @@ class _Run:
             if self._interrupted.is_set() or time.time() > self._deadline or blind == MOST_BLIND_READS:
                 break
             time.sleep(pause)
+        if blind:
+            self._note_unread(snapshot.unread)
         return False
+
+    def _note_unread(self, unread: dict[str, str]) -> None:
+        """The report then says why the outcome is unknown, and the exit code that something could not be read."""
+        overview = self._latest.overview
+        overview = structs.replace(overview, unread=overview.unread | unread)
+        self._latest = structs.replace(self._latest, overview=overview)
 
     def _final(self, intent: str, change: Change) -> Change:
         if change.state == "sent":
-            return change.became("failed", "sent, but no read has confirmed it; run `hpc-warden plan` later")
+            return change.became("failed", "sent, but no read has confirmed it; a later pass or `apply` may")
         if intent in self._todo and change.state == "planned":
             unread = "its cluster could not be read again" if self._latest.overview.unread else ""
             return change.became("held", unread or "a fresh read no longer calls for it as it was shown")

@@ -7,6 +7,7 @@ from botocore.exceptions import InvalidRegionError, NoCredentialsError, ProfileN
 from hpc_warden.aws.access import Access, Role, new_session
 from hpc_warden.aws.errors import AWS_ERRORS, explain
 from hpc_warden.aws.operations import Operation, Pascal
+from hpc_warden_cli.errors import watch_for_expiry
 from hpc_warden_cli.options import UNREAD, Options, Stop
 
 
@@ -41,6 +42,7 @@ def connect(options: Options, fallback_region: str | None = None) -> SignedIn:
         raise Stop("no AWS region: pass --region, set AWS_REGION, or list regions in the policy")
     try:
         session = new_session(options.profile)
+        watch_for_expiry(session)
         identity = Access(session, "", region, "").own.call(_GET_IDENTITY)
     except (ProfileNotFound, InvalidRegionError) as error:
         raise Stop(explain(error)) from None

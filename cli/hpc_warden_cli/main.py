@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from hpc_warden_cli.ending import Commands
 from hpc_warden_cli.options import Options, common, journal_option
 from hpc_warden_cli.scope import Scope, scoped, scoped_by_cluster, scoped_by_name
 from hpc_warden_cli.source import Source, shared_state, stack_option, stack_or_local
@@ -18,7 +19,7 @@ _UNIT_SECONDS = {"m": 60, "h": 3600, "d": 86400}
 _LONGEST_REASON = 500
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(package_name="hpc-warden")
 def main() -> None:
     """Keeps HPC clusters on AWS tagged, wired as declared and on approved versions, and reports failures.
