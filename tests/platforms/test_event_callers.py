@@ -40,6 +40,11 @@ def research(site):
     return cluster
 
 
+def asked_for(node):
+    """Without the tags that only the service which launches it can add."""
+    return {key: value for key, value in node.tags.items() if not key.startswith("aws:")}
+
+
 @pytest.fixture
 def launches(lab, research):
     """How each kind of node is asked for, by the resource that its failure belongs to."""
@@ -48,8 +53,8 @@ def launches(lab, research):
         "PCS by template": ("research/cpu", {"template": f"pcs-{research.cpu.id}-do-not-delete"}),
         "compute by tags": ("lab/batch/cpu", {"tags": lab.launch()[0].tags}),
         "compute by template": ("lab/batch/cpu", {"template": "lab-batch-cpu"}),
-        "head": ("lab", {"tags": lab.head.tags}),
-        "login": ("lab", {"tags": lab.login_nodes[0].tags}),
+        "head": ("lab", {"tags": asked_for(lab.head)}),
+        "login": ("lab", {"tags": asked_for(lab.login_nodes[0])}),
     }
 
 

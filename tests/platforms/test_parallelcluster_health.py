@@ -131,6 +131,25 @@ def test_an_alarm_and_its_composite_are_one_message_for_their_own_cluster(site, 
     assert gists(stack) == [*at_once, "RECOVERED: lab-2: health.alarm"]
 
 
+@pytest.mark.parametrize("daemon_returns", [True, False])
+def test_a_head_node_that_is_started_has_ten_minutes_for_its_first_heartbeat(site, deploy, daemon_returns):
+    cluster, stack = site.parallelcluster("lab", fleet="STOPPED"), deploy()
+    cluster.head.stop(), cluster.silence_alarms()
+    stack.run(2)
+
+    cluster.head.start()
+    stack.wait(9 * 60)
+    stack.put(events.alarm_state(site, cluster.set_alarm("Health", "OK")))
+    within = stack.messages()
+    if daemon_returns:
+        cluster.set_alarm("ClustermgtdHeartbeat", "OK")
+    stack.wait(61)
+    stack.put(events.alarm_state(site, cluster.set_alarm("Cpu", "OK")))
+
+    told = [(each.rule, each.severity) for each in stack.findings("health.")]
+    assert (within, told) == ([], [] if daemon_returns else [("health.alarm", "critical")])
+
+
 @pytest.mark.parametrize(
     ("operation", "code", "meaning"),
     [

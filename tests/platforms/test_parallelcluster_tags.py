@@ -38,7 +38,7 @@ def test_each_node_takes_tags_from_its_nearest_parent(site, aws, deploy, cli, pa
 
     for node, value in wanted.items():
         assert [site.tags(id_)["CostCenter"] for id_ in parts(node)] == [value] * 3
-    assert not any(key.startswith("parallelcluster:") for key in site.tags(cluster.head.interface))
+    assert not any(key.startswith("parallelcluster:") for key in site.tags(cluster.login_nodes[0].interface))
     assert {call.operation for call in aws.writes if call.service in ("ec2", "cloudformation")} == {"CreateTags"}
 
 

@@ -298,7 +298,14 @@ class ParallelCluster(Cluster):
         return set() if self.deleted else {*super().names(), "main", "HeadNode"}
 
     def alarm_states(self):
-        return {self.site.services.cloudwatch.alarms[name]["StateValue"] for name in self.built.alarms}
+        return {"INSUFFICIENT_DATA" if self.is_silent(name) else self._alarm(name) for name in self.built.alarms}
+
+    def is_silent(self, alarm):
+        """In a history, only a head node that is down makes the heartbeat's alarm fire."""
+        return self._alarm(alarm) == ("ALARM" if alarm.endswith("Heartbeat") else "INSUFFICIENT_DATA")
+
+    def _alarm(self, name):
+        return self.site.services.cloudwatch.alarms[name]["StateValue"]
 
     def _head_ailing(self):
         if self.head.state == "running":

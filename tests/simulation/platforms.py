@@ -54,9 +54,8 @@ class Platforms:
         elif head.state == "running" and "INSUFFICIENT_DATA" in states:
             self._cloud.about_to_change(cluster)
             cloudwatch = cluster.site.services.cloudwatch
-            for name in cluster.built.alarms:
-                if cloudwatch.alarms[name]["StateValue"] == "INSUFFICIENT_DATA":
-                    cloudwatch.set_state(name, "OK", "Threshold Crossed")
+            for name in filter(cluster.is_silent, cluster.built.alarms):
+                cloudwatch.set_state(name, "OK", "Threshold Crossed")
 
     def _manage_fleet(self, cluster):
         [group] = cluster.groups

@@ -91,7 +91,7 @@ def test_a_head_node_stops_and_starts_but_not_once_terminated(site, refusal):
 
 
 def test_alarms_without_data_leave_their_composite_ok(site):
-    cluster = site.parallelcluster("old")
+    cluster = site.parallelcluster("old", version="3.14.2")
     cluster.set_alarm("Health")
     cluster.silence_alarms()
     found = site.client("cloudwatch").describe_alarms(AlarmTypes=["MetricAlarm", "CompositeAlarm"])

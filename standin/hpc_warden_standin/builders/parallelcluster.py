@@ -13,6 +13,7 @@ from ..place import Json, Tags, now, tag_list
 from ..services.cloudformation import STACK_TYPE, Stack
 from ..services.cloudtrail import HeadNode
 from ..services.instance import Node
+from .parallelcluster_templates import LaunchTemplates, digest
 
 if TYPE_CHECKING:
     from .site import Site
@@ -22,7 +23,11 @@ Queues = Mapping[str, Sequence[str] | Mapping[str, str | Json]]
 
 INSTANCE_TYPE = "c7i.xlarge"
 WAIT_CONDITION = "AWS::CloudFormation::WaitCondition"
+QUEUES_STACK = "ComputeFleetQueuesNestedStackQueuesNestedStackResource4C142E85"
+LOGIN_STACK = "LoginNodesNestedStackLoginNodesNestedStackResource9D5EF2FA"
+HEARTBEAT = "ClustermgtdHeartbeat"
 
+_DASHBOARD = "CloudwatchDashboard88785441"
 _ROLLBACKS = {
     "ROLLBACK_COMPLETE": "ROLLBACK_IN_PROGRESS",
     "ROLLBACK_FAILED": "ROLLBACK_IN_PROGRESS",
@@ -61,12 +66,13 @@ class ParallelCluster:
         self.nodes: list[Node] = []
         self.login_nodes: list[Node] = []
         self.alarms: list[str] = []
+        self._nested: dict[str, Stack] = {}
         self.deleted_with_it: list[str] = []
         if self._release < (3,):
             self._build_version_2()
             return
-        digest = hashlib.sha256(f"{site.account}{site.region}".encode()).hexdigest()[:16]
-        self.bucket, self.table = f"parallelcluster-{digest}-v1-do-not-delete", f"parallelcluster-{name}"
+        where = hashlib.sha256(f"{site.account}{site.region}".encode()).hexdigest()[:16]
+        self.bucket, self.table = f"parallelcluster-{where}-v1-do-not-delete", f"parallelcluster-{name}"
         root = f"parallelcluster/{version}/clusters/{name}-{site.place.new_id('', 16)}"
         self.config_key = f"{root}/configs/cluster-config.yaml"
         self.config = self._config({"batch": ["cpu"]} if queues is None else queues, image, cookbook_url, login_nodes)
@@ -86,7 +92,8 @@ class ParallelCluster:
             stack_tags["parallelcluster:cluster-name"] = name
         self.stack = site.services.cloudformation.add(name, stack_tags, parameters, {})
         self._build_resources(login_nodes)
-        self._build_templates(self.config)
+        self._templates = LaunchTemplates(site, name, official)
+        self._templates.deploy(self.config)
         self.set_fleet(fleet)
         self.stack.set_status("CREATE_COMPLETE")
 
@@ -127,31 +134,44 @@ class ParallelCluster:
         )
         self.stack.resource("DynamoDBTable", "AWS::DynamoDB::Table", self.table)
         if self._release >= (3, 6):
-            self.nest("ComputeFleetQueues", "CREATE_COMPLETE")
-        [self.head] = self._launch(1, "HeadNode", self.image, "m7i.large", {})
-        self._calls = self.site.services.cloudtrail.head_nodes[self.head.id] = HeadNode(self.head)
-        self.stack.resource("HeadNode", "AWS::EC2::Instance", self.head.id)
-        self.stack.outputs["HeadNodeInstanceID"] = self.head.id
+            self.nested(QUEUES_STACK)
+        self._build_head_node()
+        if login_nodes:
+            self._build_login_nodes(login_nodes)
+        self._build_alarms()
+
+    def _build_head_node(self) -> None:
+        interface_tags = self.stack.tags_for("HeadNodeENI")
+        [head] = self._launch(1, "HeadNode", self.image, "m7i.large", {}, interface_tags=interface_tags)
+        self.site.services.ec2.tags[head.volume] |= head.tags
+        head.tags |= self.stack.tags_for("HeadNode")
+        self.stack.resource("HeadNodeENI", "AWS::EC2::NetworkInterface", head.interface)
+        self.stack.resource("HeadNode", "AWS::EC2::Instance", head.id)
+        self.stack.outputs["HeadNodeInstanceID"] = head.id
+        self.head = head
+        self._calls = self.site.services.cloudtrail.head_nodes[head.id] = HeadNode(head)
+
+    def _build_login_nodes(self, count: int) -> None:
+        stack, group = self.nested(LOGIN_STACK), f"{self.name}-login-AutoScalingGroup"
+        logical_id = f"{self.name}login{self.name}loginAutoScalingGroup1F9E6AD6".replace("-", "")
+        stack.resource(logical_id, "AWS::AutoScaling::AutoScalingGroup", group)
         pool = {"parallelcluster:login-nodes-pool-name": "login"}
-        self.login_nodes = self._launch(login_nodes, "LoginNode", self.image, "m7i.large", pool)
+        self.login_nodes = self._launch(count, "LoginNode", self.image, "m7i.large", pool)
+        # Auto Scaling passes on the group's tags, which include its stack's.
+        of_group = stack.tags_for(logical_id) | {"parallelcluster:login-nodes-pool": "login"}
+        for node in self.login_nodes:
+            node.tags |= of_group | {"aws:autoscaling:groupName": group}
+
+    def _build_alarms(self) -> None:
         if self._release >= (3, 8):
-            checks = ["Health", "Cpu", "Mem", "Disk", *(["ClustermgtdHeartbeat"] if self._release >= (3, 15) else [])]
+            checks = ["Health", "Cpu", "Mem", "Disk", *([HEARTBEAT] if self._release >= (3, 15) else [])]
             self.alarms = [f"{self.name}-HeadNode-{check}" for check in checks]
         elif self._release >= (3, 6):
             self.alarms = [f"{self.name}_{check}Alarm_HeadNode" for check in ("Mem", "Disk")]
         for alarm in self.alarms:
-            self.site.services.cloudwatch.add(alarm, self.head.id)
+            self.site.services.cloudwatch.add(alarm, self.head.id, breaches_when_silent=alarm.endswith(HEARTBEAT))
         if self._release >= (3, 8):
             self.site.services.cloudwatch.add_composite(f"{self.name}-HeadNode", self.alarms)
-
-    def _build_templates(self, config: Json) -> None:
-        """One for each compute resource and login pool that has none."""
-        ec2, queues = self.site.services.ec2, config["Scheduling"].get("SlurmQueues") or ()
-        endings = [f"{queue['Name']}-{each['Name']}" for queue in queues for each in queue["ComputeResources"]]
-        endings += [pool["Name"] for pool in (config.get("LoginNodes") or {}).get("Pools") or ()]
-        for name in (f"{self.name}-{ending}" for ending in endings):
-            if not ec2.template_named(name):
-                ec2.add_template(name, {"NetworkInterfaces": [{"DeviceIndex": 0, "Groups": [ec2.security_group]}]})
 
     def _build_version_2(self) -> None:
         stack_name = f"parallelcluster-{self.name}"
@@ -160,13 +180,15 @@ class ParallelCluster:
         tags |= {"aws-parallelcluster-node-type": "Master", "Version": self.version}
         [self.head] = self.site.services.ec2.launch(1, self.image, "m5.large", self.user_tags | tags)
 
-    def nest(self, logical_id: str, status: str) -> Stack:
-        name = f"{self.name}-{logical_id}-{self.site.place.new_id('', 12).upper()}"
-        nested = self.site.services.cloudformation.add(name, self.stack.tags, {}, {}, self.stack)
-        if status == "CREATE_COMPLETE":
-            nested.set_status(status)
-        self.stack.resource(logical_id, STACK_TYPE, nested.id, status)
-        return nested
+    def nested(self, logical_id: str) -> Stack:
+        """Made unless it exists."""
+        if logical_id not in self._nested:
+            name = f"{self.name}-{logical_id}"[:114] + f"-{self.site.place.new_id('', 12).upper()}"
+            stack = self.site.services.cloudformation.add(name, self.stack.tags, {}, {}, self.stack)
+            stack.set_status("CREATE_COMPLETE")
+            self.stack.resource(logical_id, STACK_TYPE, stack.id)
+            self._nested[logical_id] = stack
+        return self._nested[logical_id]
 
     def _launch(self, count: int, role: str, image: str, instance_type: str, tags: Tags, **options: Any) -> list[Node]:
         own = {"cluster-name": self.name, "node-type": role, "version": self.version}
@@ -224,7 +246,7 @@ class ParallelCluster:
         self.stack.parameters["ConfigVersion"] = self.upload_config(config)
         # It may be one that no real update would take.
         with suppress(yaml.YAMLError, RecursionError, LookupError, TypeError, AttributeError):
-            self._build_templates(yaml.safe_load(config) if isinstance(config, str) else config)
+            self._templates.deploy(yaml.safe_load(config) if isinstance(config, str) else config)
         self.stack.set_status("UPDATE_IN_PROGRESS", "User Initiated")
         self.stack.set_status("UPDATE_COMPLETE")
 
@@ -247,9 +269,9 @@ class ParallelCluster:
         return name
 
     def silence_alarms(self) -> None:
-        """What CloudWatch does some minutes after the head node stops or is terminated."""
+        """What CloudWatch does some minutes after the head node stops or is terminated. The heartbeat's alarm fires."""
         for name in self.alarms:
-            self.site.services.cloudwatch.set_state(name, "INSUFFICIENT_DATA", "Insufficient Data: no datapoints.")
+            self.site.services.cloudwatch.run_out_of_data(name)
 
     def set_status(self, status: str, reason: str | None = None) -> None:
         self.stack.set_status(status, reason)
@@ -271,11 +293,15 @@ class ParallelCluster:
             stack.events.clear()
             stack.outputs.clear()
         stack.set_status(f"{verb}_IN_PROGRESS", "User Initiated")
-        culprit = "ComputeFleetQueueBatch0" if nested else f"HeadNodeWaitCondition{now():%Y%m%d%H%M%S}"
+        culprit = QUEUES_STACK if nested else f"HeadNodeWaitCondition{now():%Y%m%d%H%M%S}"
         if nested:
-            child = self.nest(culprit, f"{verb}_IN_PROGRESS")
-            child.resource("LaunchTemplate", "AWS::EC2::LaunchTemplate", "", failed, reason)
-            summary = f"The following resource(s) failed to {verb.lower()}: [LaunchTemplate]."
+            child, template = self.nested(culprit), f"LaunchTemplate{digest('batchcpu')}"
+            if verb == "CREATE":
+                child.events.clear()
+            child.set_status(f"{verb}_IN_PROGRESS", "User Initiated")
+            stack.resource(culprit, STACK_TYPE, child.id, f"{verb}_IN_PROGRESS")
+            child.resource(template, "AWS::EC2::LaunchTemplate", "", failed, reason)
+            summary = f"The following resource(s) failed to {verb.lower()}: [{template}]."
             child.set_status(failed, summary)
             embedded = f"Embedded stack {child.id} was not successfully {verb.lower()}d: {summary}"
             stack.resource(culprit, STACK_TYPE, child.id, failed, embedded)
@@ -284,8 +310,8 @@ class ParallelCluster:
         else:
             stack.resource(culprit, WAIT_CONDITION, "", failed, reason)
         cancelled = f"Resource {'creation' if verb == 'CREATE' else verb.lower()} cancelled"
-        stack.resource("CloudwatchDashboard", "AWS::CloudWatch::Dashboard", "", failed, cancelled)
-        summary = f"The following resource(s) failed to {verb.lower()}: [{culprit}, CloudwatchDashboard]."
+        stack.resource(_DASHBOARD, "AWS::CloudWatch::Dashboard", "", failed, cancelled)
+        summary = f"The following resource(s) failed to {verb.lower()}: [{culprit}, {_DASHBOARD}]."
         stack.set_status(_ROLLBACKS.get(status, status), summary)
         if status in _ROLLBACKS:
             stack.set_status(status)

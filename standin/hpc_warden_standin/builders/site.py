@@ -78,6 +78,7 @@ class Site:
             "State": "available",
             "ImageType": "machine",
             "RootDeviceType": "ebs",
+            "BlockDeviceMappings": [{"DeviceName": "/dev/xvda", "Ebs": {"VolumeSize": 40}}],
             "CreationDate": now().strftime(stamp),
             "DeprecationTime": None if deprecated_in is None else now(deprecated_in).strftime(stamp),
         }

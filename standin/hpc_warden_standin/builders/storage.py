@@ -4,10 +4,12 @@ import base64
 from typing import TYPE_CHECKING, Any
 
 from ..place import Json, Tags, now
+from ..services.cloudformation import Stack
 from ..services.instance import Node
 from .batch import Environment
 from .hyperpod import HyperPod
-from .parallelcluster import ParallelCluster
+from .parallelcluster import LOGIN_STACK, ParallelCluster
+from .parallelcluster_templates import digest
 from .pcs import PcsGroup
 
 if TYPE_CHECKING:
@@ -22,6 +24,10 @@ _TYPES = {
     "FsxOpenZfs": ("FSXIds", "", "VolumeId"),
     "FileCache": ("FSXIds", "", "FileCacheId"),
 }
+
+
+def _next_name(cluster: ParallelCluster) -> str:
+    return f"shared{len(cluster.config.get('SharedStorage', ()))}"
 
 
 class Storage:
@@ -77,23 +83,27 @@ class Storage:
         """
         build: Any = {"FsxLustre": self.lustre, "Efs": self.efs, "Ebs": self.volume}[kind]
         output, resource_type, _ = _TYPES[kind]
-        logical_id = f"{output[:3]}{len(cluster.stack.resources)}"
-        id_: str = build(**options | {"tags": self._stack_tags(cluster, logical_id, options.get("tags"))})
+        logical_id = f"{output[:3]}{digest(_next_name(cluster))}"
+        tags = self._stack_tags(cluster.stack, logical_id, options.get("tags")) | {"Name": _next_name(cluster)}
+        id_: str = build(**options | {"tags": tags})
+        settings: Json = {"DeletionPolicy": "Retain" if retain else "Delete"}
+        if kind == "FsxLustre":
+            settings["StorageCapacity"] = self._services.fsx.records[id_]["StorageCapacity"]
         self._own(cluster, logical_id, resource_type, id_, None if retain else id_)
-        self._share(cluster, kind, output, [id_], {"DeletionPolicy": "Retain" if retain else "Delete"})
+        self._share(cluster, kind, output, [id_], settings)
         return id_
 
     def raid(self, cluster: ParallelCluster, count: int = 2, *, tags: Tags | None = None) -> list[str]:
-        ids = []
-        for logical_id in (f"RAID0Volume{number}" for number in range(count)):
-            ids.append(self.volume(tags=self._stack_tags(cluster, logical_id, tags)))
+        ids, name = [], _next_name(cluster)
+        for logical_id in (f"RAID{digest(name)}Volume{number}" for number in range(count)):
+            ids.append(self.volume(tags=self._stack_tags(cluster.stack, logical_id, tags) | {"Name": name}))
             self._own(cluster, logical_id, "AWS::EC2::Volume", ids[-1], ids[-1])
         self._share(cluster, "Ebs", "RAIDIds", ids, {"Raid": {"Type": 0, "NumberOfVolumes": count}})
         return ids
 
     def elastic_ip(self, cluster: ParallelCluster, supplied: str = "", *, tags: Tags | None = None) -> str:
         """The head node's: the `supplied` one, or else one that the stack makes."""
-        id_ = supplied or self.address(tags=self._stack_tags(cluster, "HeadNodeEIP", tags))
+        id_ = supplied or self.address(tags=self._stack_tags(cluster.stack, "HeadNodeEIP", tags))
         record = self._services.ec2.records[id_]
         record |= {"InstanceId": cluster.head.id, "AssociationId": id_.replace("eipalloc", "eipassoc")}
         if not supplied:
@@ -106,9 +116,10 @@ class Storage:
         """The ARN of the one in front of the cluster's login nodes."""
         place = self.site.place
         arn = place.arn("elasticloadbalancing", f"loadbalancer/net/{cluster.name[:20]}-login/{place.new_id('', 16)}")
-        self._services.elbv2.tags[arn] = self._stack_tags(cluster, "loginLoadBalancer", tags)
-        nested = cluster.nest("LoginNodesNestedStackLoginNodesNestedStackResource", "CREATE_COMPLETE")
-        nested.resource("loginLoadBalancer", "AWS::ElasticLoadBalancingV2::LoadBalancer", arn)
+        nested, logical_id = cluster.nested(LOGIN_STACK), f"{cluster.name}loginloginLoadBalancer57CF7F2B"
+        logical_id, pool = logical_id.replace("-", ""), {"parallelcluster:login-nodes-pool": "login"}
+        self._services.elbv2.tags[arn] = self._stack_tags(nested, logical_id, tags) | pool
+        nested.resource(logical_id, "AWS::ElasticLoadBalancingV2::LoadBalancer", arn)
         cluster.deleted_with_it.append(arn)
         return arn
 
@@ -116,7 +127,7 @@ class Storage:
         """The name of the cluster's own, which outlives it."""
         name, logs = cluster.stack.parameters["ClusterCWLogGroup"], self._services.logs
         logs.groups.setdefault(name, [])
-        logs.tags[name] = self._stack_tags(cluster, "CloudWatchLogGroup", tags)
+        logs.tags[name] = self._stack_tags(cluster.stack, "CloudWatchLogGroup", tags)
         self._own(cluster, "CloudWatchLogGroup", "AWS::Logs::LogGroup", name, None)
         return name
 
@@ -170,11 +181,11 @@ class Storage:
         file_system = "Efs" if id_ in self._services.efs.records else "FsxLustre"
         return {"vol": "Ebs", "fc": "FileCache"}.get(id_.partition("-")[0], file_system)
 
-    def _stack_tags(self, cluster: ParallelCluster, logical_id: str, tags: Tags | None) -> Tags:
-        own = {key: value for key, value in cluster.stack.tags.items() if key.startswith("parallelcluster:")}
-        names = {"stack-name": cluster.stack.name, "stack-id": cluster.stack.id, "logical-id": logical_id}
-        own |= {f"aws:cloudformation:{key}": value for key, value in names.items()}
-        return (cluster.user_tags if tags is None else tags) | own
+    def _stack_tags(self, stack: Stack, logical_id: str, tags: Tags | None) -> Tags:
+        given = stack.tags_for(logical_id)
+        if tags is None:
+            return given
+        return tags | {key: value for key, value in given.items() if key.startswith(("parallelcluster:", "aws:"))}
 
     def _own(self, cluster: ParallelCluster, logical_id: str, kind: str, physical_id: str, doomed: str | None) -> None:
         cluster.stack.resource(logical_id, kind, physical_id)
@@ -182,7 +193,7 @@ class Storage:
 
     def _share(self, cluster: ParallelCluster, kind: str, output: str, ids: list[str], settings: Json) -> None:
         entries, outputs = cluster.config.setdefault("SharedStorage", []), cluster.stack.outputs
-        name = f"shared{len(entries)}"
+        name = _next_name(cluster)
         entries.append({"Name": name, "MountDir": f"/{name}", "StorageType": kind, f"{kind}Settings": settings})
         cluster.stack.parameters["ConfigVersion"] = cluster.upload_config(cluster.config)
         outputs[output] = ",".join(filter(None, [outputs.get(output), *ids]))

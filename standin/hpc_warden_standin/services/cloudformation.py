@@ -40,6 +40,11 @@ class Stack:
         """Add or change a resource, with its event."""
         self.resources[logical_id] = self._log(logical_id, kind, physical_id, status, reason)
 
+    def tags_for(self, logical_id: str) -> Tags:
+        """What CloudFormation puts on a resource, beside the tags in its template."""
+        names = {"stack-name": self.name, "stack-id": self.id, "logical-id": logical_id}
+        return self.tags | {f"aws:cloudformation:{key}": value for key, value in names.items()}
+
     def _log(self, logical_id: str, kind: str, physical_id: str, status: str, reason: str | None) -> Json:
         entry = {
             "StackId": self.id,

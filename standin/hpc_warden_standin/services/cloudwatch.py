@@ -13,8 +13,9 @@ class CloudWatch(Service):
         self.alarms: dict[str, Json] = {}
         self._children: dict[str, list[str]] = {}
 
-    def add(self, name: str, instance: str) -> None:
-        self._add(name, {"Namespace": "AWS/EC2", "Dimensions": [{"Name": "InstanceId", "Value": instance}]})
+    def add(self, name: str, instance: str, *, breaches_when_silent: bool = False) -> None:
+        silence = "breaching" if breaches_when_silent else "missing"
+        self._add(name, {"Dimensions": [{"Name": "InstanceId", "Value": instance}], "TreatMissingData": silence})
 
     def add_composite(self, name: str, children: list[str]) -> None:
         self._children[name] = children
@@ -32,6 +33,12 @@ class CloudWatch(Service):
                 # The rule is true or false, so a composite is OK while its children lack data.
                 firing = any(self.alarms.get(child, {}).get("StateValue") == "ALARM" for child in children)
                 self.set_state(parent, "ALARM" if firing else "OK", f"{name} transitioned to {state}")
+
+    def run_out_of_data(self, name: str) -> None:
+        if self.alarms[name]["TreatMissingData"] == "breaching":
+            self.set_state(name, "ALARM", "Threshold Crossed: missing datapoints were treated as [Breaching].")
+        else:
+            self.set_state(name, "INSUFFICIENT_DATA", "Insufficient Data: no datapoints.")
 
     def set_alarm_state(self, params: Json) -> Json | None:
         if params["AlarmName"] not in self.alarms:

@@ -235,7 +235,7 @@ class Ec2(Service):
             asked = params.get("IncludeDeprecated") or params.get("ImageIds")
             return bool(not deprecated or asked or is_own(image))
 
-        return self._describe(params, "ami-", "Image", {"image-id": "ImageId", "name": "Name"}, shown)
+        return self._describe(params, "ami-", "Image", {"image-id": "ImageId", "name": "Name", "state": "State"}, shown)
 
     def disable_image(self, params: Json) -> Json:
         self.require([params["ImageId"]])
@@ -263,6 +263,10 @@ class Ec2(Service):
 
     def describe_subnets(self, params: Json) -> Json:
         return self._describe(params, "subnet-", "Subnet", {"subnet-id": "SubnetId"})
+
+    def describe_route_tables(self, params: Json) -> Json:
+        """Every subnet is private, and has the VPC's one table."""
+        return {"RouteTables": [{"VpcId": self.vpc, "Routes": [{"GatewayId": "local", "State": "active"}]}]}
 
     def describe_volumes(self, params: Json) -> Json:
         """Those that were added, or by the filter `attachment.instance-id` an instance's root volume."""

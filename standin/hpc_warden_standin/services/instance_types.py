@@ -7,7 +7,7 @@ from importlib.resources import files
 
 from ..place import Json, pick
 
-_MEMBERS = ("InstanceType", "VCpuInfo", "MemoryInfo", "GpuInfo", "ProcessorInfo")
+_MEMBERS = ("InstanceType", "VCpuInfo", "MemoryInfo", "GpuInfo", "ProcessorInfo", "NetworkInfo")
 
 
 @cache

@@ -22,7 +22,6 @@ class Config(Struct, frozen=True):
     tags: dict[str, Tags] = {}
     """By queue or group id."""
     cluster_tags: Tags = {}
-    login_tags: tuple[Tags, ...] = ()
     images: dict[str, str] = {}
     """By queue or login pool: its own custom AMI, or "" if it takes the cluster's."""
     image: str = ""
@@ -69,7 +68,6 @@ def _config(raw: Any) -> Config:
         groups=tuple(groups),
         tags=tags,
         cluster_tags=_tags(raw),
-        login_tags=tuple(map(_tags, raw.get("LoginNodes", {}).get("Pools", ()))),
         needs=declared_needs(raw),
         storage=declared_storage(raw),
         images=images,

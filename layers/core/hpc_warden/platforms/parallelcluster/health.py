@@ -5,7 +5,7 @@ from hpc_warden.model.findings import Rule
 from hpc_warden.model.resources import Node
 from hpc_warden.model.verdicts import Checked, Healthy, Superseded
 from hpc_warden.platforms.parallelcluster.commands import delete_cluster, once_it_works, pcluster_command, version_of
-from hpc_warden.platforms.parallelcluster.facts import ALARMS, FLEET, FLEET_ITEM, HEAD
+from hpc_warden.platforms.parallelcluster.facts import ALARMS, FLEET, FLEET_ITEM, HEAD, Alarm
 from hpc_warden.platforms.parallelcluster.fleet import position
 from hpc_warden.rules.checks import Context, Verdicts, check
 from hpc_warden.rules.commands import command
@@ -49,6 +49,8 @@ _ALARM_HEADLINES = {
     "Cpu": "is short of CPU",
 }
 _GRAVE = ("Health", "ClustermgtdHeartbeat")
+# The silence that the heartbeat's alarm allows.
+_HEARTBEAT_SECONDS = 10 * 60
 
 
 @check("parallelcluster.protected", PROTECTED)
@@ -138,6 +140,13 @@ def _alarm_headline(firing: list[str]) -> str:
     return f"the head node {trouble}"
 
 
+def _awaits_first_heartbeat(watches: str, alarm: Alarm, head: Node | None, now: float) -> bool:
+    """That alarm fires on silence, so on every stopped head node, and lasts until the daemon is back."""
+    if watches != "ClustermgtdHeartbeat" or head is None or alarm.since is None:
+        return False
+    return alarm.since < head.launched_at and now - head.launched_at < _HEARTBEAT_SECONDS
+
+
 @check("parallelcluster.alarms", ALARM)
 def alarms(context: Context) -> Verdicts:
     """An alarm that has no data says nothing of the head node, and a head node that is off sends none."""
@@ -145,7 +154,11 @@ def alarms(context: Context) -> Verdicts:
     if context.was_read(HEAD) and not (head and head.running):
         yield Checked(()) if _is_parked(context, head) else Superseded(name)
         return
-    firing = [name for name, alarm in states.items() if alarm.state == "ALARM"]
+    firing = [
+        watches
+        for watches, alarm in states.items()
+        if alarm.state == "ALARM" and not _awaits_first_heartbeat(watches, alarm, head, context.now)
+    ]
     may_be_parked = not context.was_read(HEAD) and position(context.peek(FLEET)) == "STOPPED"
     if firing and not may_be_parked:
         summary = f"The head node of {name} is in alarm: {listed([_ALARMS.get(each, each) for each in firing])}."

@@ -120,8 +120,7 @@ def _groups(reading: Reading) -> tuple[Group, ...]:
 
 
 def _declared_pairs(reading: Reading) -> tuple[tuple[str, str], ...]:
-    config = reading.need(CONFIG)
-    return tuple(pair for tags in (config.cluster_tags, *config.login_tags) for pair in tags.items())
+    return tuple(reading.need(CONFIG).cluster_tags.items())
 
 
 def _taggables(reading: Reading) -> tuple[Taggable, ...]:
