@@ -1,10 +1,13 @@
 """Advice that would harm, or would not work, in the state that the resource is in."""
 
+import json
+import subprocess
+
 import pytest
 from botocore import xform_name
 
 from hpc_warden_standin import events
-from tests.remedies.commands import CHOICES, aws_call, commands, faults
+from tests.remedies.commands import CHOICES, PCLUSTER_PYTHON, aws_call, commands, faults, needs_pcluster, words
 from tests.remedies.estate import GONE_IMAGE
 
 OWNER = "tags: {Owner: {default: lab}}"
@@ -277,7 +280,77 @@ def test_a_parallelcluster_is_tagged_from_the_config_that_its_stack_runs(site, r
     text = remedy("tags.missing", "lab", "tags: {Owner: }")
     saved = site.client("s3").get_object(**requests(text)["GetObject"])["Body"].read()
     assert b"SlurmQueues" in saved
-    assert "`pip install aws-parallelcluster==3.15.0`" in text
+    assert "`pip install aws-parallelcluster==3.15.0 six`" in text
+
+
+@pytest.mark.parametrize(("version", "undeclared"), [("3.13.2", ["six", "setuptools<70"]), ("3.14.0", ["six"])])
+def test_pcluster_is_installed_with_what_it_imports_and_does_not_declare(site, remedy, version, undeclared):
+    site.parallelcluster("lab", version=version)
+    text = remedy("mappings.missing-queue", "gpu", "clusters: [{match: {name: lab}, queues: {gpu: [a10]}}]")
+    (install,) = commands(text, "pip")
+    assert words(install) == ["pip", "install", f"aws-parallelcluster=={version}", *undeclared]
+
+
+def with_queue_setting(cluster, path, value):
+    section, key = path.split("/")
+    cluster.config["Scheduling"]["SlurmQueues"][0].setdefault(section, {})[key] = value
+    cluster.update_config(cluster.config)
+
+
+@pytest.fixture(scope="module")
+def update_policies():
+    """Of a queue's settings, by path, from the real schema."""
+    program = """
+import json
+from pcluster.schemas.cluster_schema import SlurmQueueSchema
+queue = SlurmQueueSchema().fields
+fields = [(name, each) for name in ("networking", "iam") for each in queue[name].schema.fields.values()]
+print(json.dumps({f"{name.title()}/{each.data_key}": each.metadata["update_policy"].name for name, each in fields}))
+"""
+    return json.loads(subprocess.run([PCLUSTER_PYTHON, "-c", program], capture_output=True, check=True).stdout)
+
+
+@needs_pcluster
+@pytest.mark.parametrize(
+    ("path", "lost"),
+    [
+        ("Networking/SubnetIds", ["subnet-0123456789abcdef0"]),
+        ("Networking/SecurityGroups", ["sg-0123456789abcdef0"]),
+        ("Networking/AdditionalSecurityGroups", ["sg-0123456789abcdef0"]),
+        ("Networking/PlacementGroup", {"Name": "gone"}),
+        ("Iam/InstanceRole", "arn:aws:iam::123456789012:role/gone"),
+        ("Iam/InstanceProfile", "arn:aws:iam::123456789012:instance-profile/gone"),
+    ],
+)
+def test_a_change_of_a_queues_setting_has_the_effect_that_pcluster_gives_it(update_policies, site, remedy, path, lost):
+    with_queue_setting(site.parallelcluster("lab"), path, lost)
+    effect = {
+        "SUPPORTED": "Running jobs go on.",
+        "COMPUTE_FLEET_STOP": "The fleet must be stopped first",
+        # Without storage or a placement group of its own making.
+        **dict.fromkeys(("MANAGED_FSX", "MANAGED_PLACEMENT_GROUP"), "QueueUpdateStrategy"),
+    }[update_policies[path]]
+    assert effect in remedy("health.dependency", "batch/cpu")
+
+
+@pytest.mark.parametrize("is_managed", [True, False])
+def test_a_cluster_that_manages_lustre_is_not_sent_to_another_subnet(site, remedy, is_managed):
+    cluster = site.parallelcluster("lab")
+    site.storage.managed(cluster) if is_managed else site.storage.mount(cluster, site.storage.lustre())
+    with_queue_setting(cluster, "Networking/SubnetIds", ["subnet-0123456789abcdef0"])
+    site.metric("ParallelCluster", "InsufficientCapacityErrors", {"ClusterName": "lab"}, [3])
+    cluster.launch(age=3600)
+
+    lost, starved = remedy("health.dependency", "batch/cpu"), remedy("health.launch-failures", "lab")
+
+    assert ("a forced update destroys" in lost, bool(commands(lost, "pcluster"))) == (is_managed, not is_managed)
+    assert ("another zone" in starved) is not is_managed
+
+
+def test_a_login_pool_is_renamed_only_while_every_pool_is_stopped(site, remedy):
+    site.parallelcluster("lab", login_nodes=1)
+    site.services.ec2.remove(site.services.ec2.template_named("lab-login"))
+    assert "every other pool" in remedy("health.dependency", "login pool login")
 
 
 def test_a_parallelcluster_whose_tags_cannot_change_is_not_to_be_updated(site, remedy):

@@ -215,4 +215,4 @@ def test_a_pcluster_update_names_the_release_that_can_make_it(findings):
     assert {each["cluster"] for each in updates} >= {"lab"}
     for each in updates:
         assert "`pip install aws-parallelcluster==3." in each["remedy"]
-        assert each["cluster"] != "lab" or "aws-parallelcluster==3.15.0`" in each["remedy"]
+        assert each["cluster"] != "lab" or "aws-parallelcluster==3.15.0 six`" in each["remedy"]

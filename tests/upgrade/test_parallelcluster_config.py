@@ -260,6 +260,7 @@ def test_only_what_the_target_refuses_is_edited(to, system, has_key):
         ("shared volume with no Size is 40 GiB", "3.6.1", "3.7.0"),
         ("all or nothing", "3.7.2", "3.8.0"),
         ("Lustre 2.15", "3.8.0", "3.9.0"),
+        ("RootVolume with no Size is 45 GiB", "3.12.0", "3.13.0"),
     ],
 )
 def test_a_default_that_moved_on_the_way_is_told_and_not_set(words, last_before, first_with):

@@ -319,7 +319,7 @@ def test_the_clusters_own_policy_gives_the_target_and_the_deadline(site, cli):
 
     result = upgraded(cli, "lab", policy=f"clusters: [{{match: {{name: lab}}, versions: {versions}}}]")
 
-    assert "pip install aws-parallelcluster==3.16.2" in result.commands
+    assert "pip install aws-parallelcluster==3.16.2 six" in result.commands
     assert "After 2027-03-01" in result.runbook
 
 

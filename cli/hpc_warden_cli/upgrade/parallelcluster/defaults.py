@@ -37,7 +37,10 @@ def _root_volumes(move: Move) -> Iterator[Default]:
     volumes: dict[Path, dict[str, str]] = {("HeadNode",): move.settings.head_node.local_storage.root_volume}
     for at, queue in enumerate(move.settings.scheduling.slurm_queues):
         volumes["Scheduling", "SlurmQueues", at] = queue.compute_settings.local_storage.root_volume
-    for key, line, change in (("VolumeType", "3.2", "gp3, not gp2"), ("Size", "3.7", "40 GiB, not 35")):
+    # It has the size of its AMI.
+    line, size = ("3.13", "45 GiB on the official AMIs") if move.reaches("3.13") else ("3.7", "40 GiB, not 35")
+    changes = ("VolumeType", "3.2", "gp3, not gp2"), ("Size", line, size)
+    for key, line, change in changes:
         if path := next((path for path, volume in volumes.items() if key not in volume), None):
             yield Default(line, path, f"every RootVolume with no {key} is {change}")
 

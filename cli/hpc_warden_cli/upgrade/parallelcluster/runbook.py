@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import date
 
 from hpc_warden import releases
+from hpc_warden.platforms.parallelcluster.commands import install_command
 from hpc_warden.rules.commands import Chosen, argument, command
 from hpc_warden.text import counted, listed, quoted
 from hpc_warden_cli.upgrade.parallelcluster import accounting, defaults, fit, storage_steps
@@ -92,10 +93,6 @@ def _saving(move: Move) -> Section:
     return Section("Save the old config", [f"{why} {how}", shell(move.on_old("describe-cluster"))])
 
 
-def _install(move: Move) -> str:
-    return f"pip install aws-parallelcluster=={move.target}"
-
-
 def _images(move: Move) -> Iterator[Section]:
     users: dict[str, list[str]] = {}
     for _, who, image in fit.custom_images(move):
@@ -113,7 +110,7 @@ def _images(move: Move) -> Iterator[Section]:
         f"from a parent image of {code(system)}, and put the new id in its place:",
         bullets(f"{code(image)}, for {listed(who)}" for image, who in users.items()),
         "For each, set the shell variables `image` to a new name and `recipe` to its image config:",
-        shell(_install(move), build),
+        shell(install_command(move.target), build),
     ]
     yield Section("Rebuild the custom AMIs", paragraphs, listed([code(each) for each in users]))
 
@@ -204,7 +201,10 @@ def _draining(move: Move) -> Section:
 def _checking(move: Move, *, is_blocked: bool) -> Section:
     paragraphs = [
         "Set the shell variable `new` to a name that no cluster has. This creates nothing:",
-        shell(_install(move), move.on_new("create-cluster", cluster_configuration=CONFIG_FILE, dryrun="true")),
+        shell(
+            install_command(move.target),
+            move.on_new("create-cluster", cluster_configuration=CONFIG_FILE, dryrun="true"),
+        ),
     ]
     if storage_steps.volumes(move):
         paragraphs.append("A volume that is still in use fails the check for now. Correct all else before you go on.")

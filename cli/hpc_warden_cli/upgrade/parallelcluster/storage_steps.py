@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from hpc_warden.platforms.parallelcluster.commands import install_command
 from hpc_warden.rules.commands import Chosen, Value, command
 from hpc_warden.text import listed
 from hpc_warden_cli.upgrade.parallelcluster import accounting
@@ -99,13 +100,12 @@ def retaining(move: Move) -> Iterator[Section]:
         paragraphs += [f"In {where}, set `DeletionPolicy: Retain` on these, and deploy that:", edits]
     else:
         saved = live.saved_as if live else "old-config.yaml"
-        release = f"aws-parallelcluster=={move.source}" if move.source else 'aws-parallelcluster=="${version:?}"'
         paragraphs += [
             f"In `{saved}`, set `DeletionPolicy: Retain` on these:",
             edits,
             "Only the cluster's own release can update it."
             + ("" if move.source else " Set the shell variable `version` to that."),
-            shell(f"pip install {release}", move.on_old("update-cluster", cluster_configuration=saved)),
+            shell(install_command(move.source), move.on_old("update-cluster", cluster_configuration=saved)),
             "Go on only when this shows `UPDATE_COMPLETE`:",
             shell(move.on_old("describe-cluster")),
         ]

@@ -2,7 +2,7 @@
 
 from packaging.version import Version
 
-from hpc_warden.platforms.parallelcluster.commands import stack_command
+from hpc_warden.platforms.parallelcluster.commands import install_command, stack_command
 from hpc_warden.platforms.parallelcluster.deadline import deadline_of
 from hpc_warden.rules.commands import argument
 from hpc_warden_cli.upgrade import again
@@ -34,7 +34,7 @@ def guide(request: Request, source: Version, target: Version) -> Guide:
                 "Use the config that it was created from. If that has several `[cluster]` sections, add "
                 "`--cluster-template` and this one's name.",
                 shell(
-                    f"pip install aws-parallelcluster=={target}",
+                    install_command(target),
                     CONVERT_VERSION_2,
                     f"hpc-warden upgrade --config converted.yaml --pcluster-version 3.0.0 --to {to}{flags}",
                 ),

@@ -13,6 +13,7 @@ from hpc_warden.model.resources import Resource
 from hpc_warden.model.tags import Taggable
 from hpc_warden.platforms.parallelcluster import commands
 from hpc_warden.platforms.parallelcluster.commands import change_config, pcluster_command, stack_command
+from hpc_warden.platforms.parallelcluster.facts import CONFIG
 from hpc_warden.platforms.parallelcluster.needs import LOGIN_POOL
 from hpc_warden.rules.commands import Chosen, argument, upgrade_command
 from hpc_warden.rules.profile import Advice
@@ -26,6 +27,12 @@ _REPLACES_NODES = (
     "their jobs have ended, and TERMINATE ends the jobs."
 )
 _NEEDS_A_STOP = "The fleet must be stopped first, which terminates every compute node and its jobs."
+_STOPS_THE_POOL = "That takes an earlier update to Count: 0, which terminates its nodes and ends their sessions."
+_TIED_TO_ITS_SUBNET = (
+    "ParallelCluster refuses to change a queue's subnets while it manages a Lustre file system, and a forced update "
+    "destroys that. First set its DeletionPolicy to Retain in an update of its own, and convert it to external "
+    "storage; or build a new cluster."
+)
 MOVING_OUT = f"Deleting the old cluster {commands.DELETION_DESTROYS}."
 
 
@@ -45,6 +52,22 @@ def _way_round_a_lost_part(dependency: Dependency) -> str:
     if dependency.kind == "instance profile":
         return f"set Iam/InstanceProfile of {owner} to a profile of your own, in place of its other Iam settings"
     return f"set Networking/SecurityGroups of {owner} to groups that admit all traffic with the cluster's other nodes"
+
+
+def _effect_of_replacing(dependency: Dependency) -> str:
+    """By the setting's update policy in `pcluster`."""
+    if dependency.resource.startswith(LOGIN_POOL):
+        is_renamed = dependency.kind == "launch template"
+        return f"{_STOPS_THE_POOL} For a rename, the same goes for every other pool." if is_renamed else _STOPS_THE_POOL
+    match dependency.kind:
+        case "secret":
+            return f"{_NEEDS_A_STOP} Login pools may have to be at Count: 0 too, which ends their sessions."
+        case "instance profile" | "launch template":
+            return _NEEDS_A_STOP
+        case "security group" | "role":
+            return "Running jobs go on."
+        case _:
+            return _REPLACES_NODES
 
 
 def _tried_to_replace_the_head_node(resource: Resource) -> bool:
@@ -111,8 +134,7 @@ class ParallelClusterAdvice(Advice):
                 f"resource's LaunchTemplateOverrides name, or delete that version if it was made by hand. {edit}"
             )
         if resource.startswith("login pool "):
-            effect = "That takes an earlier update to Count: 0, which terminates its nodes and ends their sessions."
-            return change_config(situation, f"set Image/CustomAmi of {resource} to {ami}", effect)
+            return change_config(situation, f"set Image/CustomAmi of {resource} to {ami}", _STOPS_THE_POOL)
         fixed = "The cluster's and the head node's AMI cannot change, and a forced update can replace the head node."
         if any(use.resource == resource and use.launches for use in situation.peek(IMAGE_USES)):
             edit = f"set Image/CustomAmi to {ami} in each queue that has none"
@@ -125,15 +147,12 @@ class ParallelClusterAdvice(Advice):
         edit = f"in {dependency.setting}, put another in place of {dependency.label}"
         if not dependency.setting:
             edit = _way_round_a_lost_part(dependency)
-        if dependency.resource.startswith(LOGIN_POOL):
-            effect = "That takes an earlier update to Count: 0, which terminates its nodes and ends their sessions."
-        elif dependency.kind == "secret":
-            effect = f"{_NEEDS_A_STOP} Login pools may have to be at Count: 0 too, which ends their sessions."
-        else:
-            effect = _NEEDS_A_STOP if dependency.kind in ("instance profile", "launch template") else _REPLACES_NODES
+        is_of_a_queue = not dependency.resource.startswith(LOGIN_POOL)
+        if dependency.kind == "subnet" and is_of_a_queue and situation.peek(CONFIG).storage.makes_lustre:
+            return _TIED_TO_ITS_SUBNET
         again = f"Create a {dependency.kind} of the same name, which ends no job. Or replace it. "
         first = again if dependency.kind in ("key pair", "placement group") else ""
-        return first + change_config(situation, edit, effect)
+        return first + change_config(situation, edit, _effect_of_replacing(dependency))
 
     def renew_nodes(self, situation: Situation, resource: str) -> str:
         nodes = Chosen("nodes")
@@ -170,7 +189,9 @@ class ParallelClusterAdvice(Advice):
         )
 
     def add_capacity(self, situation: Situation, resource: str) -> str:
-        edit = "add a compute resource of another instance type to the queue, or a queue in another zone"
+        edit = "add a compute resource of another instance type to the queue"
+        if not situation.peek(CONFIG).storage.makes_lustre:
+            edit += ", or a queue in another zone"
         return f"Reserve capacity, or offer more. {change_config(situation, edit, 'Running jobs go on.')}"
 
     def boot_loop(self, situation: Situation, node: str) -> str:

@@ -1,5 +1,7 @@
 """The commands that change a ParallelCluster, and the states in which they work."""
 
+from packaging.version import Version
+
 from hpc_warden import releases
 from hpc_warden.model import Target, short_id
 from hpc_warden.model.facts import RELEASE, TAGS
@@ -13,6 +15,15 @@ DELETION_DESTROYS = (
     "destroys its instances, their jobs, /home, and the storage that it manages, unless that is set to be retained"
 )
 _WORKING = ("CREATE_COMPLETE", "UPDATE_COMPLETE", "UPDATE_ROLLBACK_COMPLETE")
+_FIRST_WITHOUT_PKG_RESOURCES = Version("3.14")
+
+
+def install_command(version: Version | None) -> str:
+    """Alone, pip leaves a `pcluster` that cannot start. For an unknown release, it takes a shell variable."""
+    release = version or '"${version:?}"'
+    # Every release imports six without declaring it. Older ones import a part of setuptools that 70 removed.
+    is_old = version is None or version < _FIRST_WITHOUT_PKG_RESOURCES
+    return f"pip install aws-parallelcluster=={release} six" + (" 'setuptools<70'" if is_old else "")
 
 
 def pcluster_command(target: Target, action: str, **options: str) -> str:
@@ -74,7 +85,7 @@ def change_config(situation: Situation, edit: str, effect: str) -> str:
         return f"{once_it_works(situation)}{where}, {edit}, and update the stack that holds it. {effect}"
     update = pcluster_command(target, "update-cluster", cluster_configuration=config_file(target))
     get = f"Fetch its config with {fetch}" if fetch else f"Copy its config to {config_file(target)}"
-    install = f" (`pip install aws-parallelcluster=={version}`)" if version else ""
+    install = f" (`{install_command(version)}`)" if version else ""
     return (
         f"{once_it_works(situation)}{get}, and {edit}. Then, with the cluster's own release of ParallelCluster"
         f"{install}, run {update}. {effect}"

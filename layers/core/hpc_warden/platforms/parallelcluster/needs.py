@@ -43,13 +43,16 @@ class Storage(Struct, frozen=True):
     """The Elastic IP that its owner supplied."""
     makes_some: bool = False
     """Its stack makes storage, an Elastic IP or a load balancer."""
+    makes_lustre: bool = False
+    """That ties every queue to one subnet, for as long as the stack manages it."""
     has_scripts: bool = False
     scripted: tuple[str, ...] = ()
     """The ids among its scripts' arguments. The rest of those may be secret."""
 
 
 def declared_storage(raw: Any) -> Storage:
-    ids = [_external_id(entry) for entry in _list(raw, "SharedStorage")]
+    entries = _list(raw, "SharedStorage")
+    ids = list(map(_external_id, entries))
     address = str(_at(raw, "HeadNode/Networking/ElasticIp")).lower()
     pools = _list(raw, "LoginNodes/Pools")
     has_internal_efs = _at(raw, "HeadNode/SharedStorageType") == "Efs"
@@ -61,6 +64,7 @@ def declared_storage(raw: Any) -> Storage:
         external=tuple(filter(None, ids)),
         address=address if address.replace(".", "").isdecimal() else "",
         makes_some=not all(ids) or has_internal_efs or address in ("true", "yes", "on") or bool(pools),
+        makes_lustre=any(_at(each, "StorageType") == "FsxLustre" and not _external_id(each) for each in entries),
         has_scripts=bool(scripts),
         scripted=tuple(storage_ids(" ".join(arguments))),
     )
