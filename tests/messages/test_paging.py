@@ -105,7 +105,7 @@ def test_a_finding_that_gives_way_to_another_leaves_no_page_open(site, paging):
     stack.run()
     cluster.head.stop(), cluster.silence_alarms()
     stack.run()
-    cluster.head.start(), cluster.set_alarm("Disk", "OK")
+    cluster.head.start(), cluster.set_alarm("Disk", "OK"), cluster.set_alarm("ClustermgtdHeartbeat", "OK")
     stack.run(2)
 
     assert any("Another finding has taken its place" in message.body for message in stack.inbox(ADDRESS))

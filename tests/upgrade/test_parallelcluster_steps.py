@@ -274,6 +274,17 @@ def test_every_command_can_be_pasted(site, cli):
     assert commands.pcluster_errors([each for each in found if each.startswith("pcluster ")]) == {}
 
 
+@pytest.mark.parametrize("imports", [True, False])
+def test_a_link_to_s3_is_made_again_with_its_first_import(imports):
+    config = yaml.safe_load(MESSY)
+    [link] = config["SharedStorage"][0]["FsxLustreSettings"]["DataRepositoryAssociations"]
+    link["BatchImportMetaDataOnCreate"] = imports
+
+    [relink] = [each for each in converted(yaml.safe_dump(config)).commands if each.startswith("aws fsx")]
+
+    assert commands.aws_call(relink).params.get("BatchImportMetaDataOnCreate", False) is imports
+
+
 def test_users_text_stays_text():
     odd = "a`b <b>*x*</b> [l](http://e) $(id)\n# h\n```"
     config = yaml.safe_load(MESSY)

@@ -79,12 +79,12 @@ class Storage:
     ) -> str:
         """Storage that the cluster's stack makes. `kind` is FsxLustre, Efs or Ebs, and options are its builder's.
 
-        It has the stack's tags, unless `tags` replaces those that the user gave.
+        It has its name and the stack's tags, unless `tags` replaces those that the user gave.
         """
         build: Any = {"FsxLustre": self.lustre, "Efs": self.efs, "Ebs": self.volume}[kind]
         output, resource_type, _ = _TYPES[kind]
         logical_id = f"{output[:3]}{digest(_next_name(cluster))}"
-        tags = self._stack_tags(cluster.stack, logical_id, options.get("tags")) | {"Name": _next_name(cluster)}
+        tags = self._stack_tags(cluster.stack, logical_id, options.get("tags"), {"Name": _next_name(cluster)})
         id_: str = build(**options | {"tags": tags})
         settings: Json = {"DeletionPolicy": "Retain" if retain else "Delete"}
         if kind == "FsxLustre":
@@ -96,7 +96,7 @@ class Storage:
     def raid(self, cluster: ParallelCluster, count: int = 2, *, tags: Tags | None = None) -> list[str]:
         ids, name = [], _next_name(cluster)
         for logical_id in (f"RAID{digest(name)}Volume{number}" for number in range(count)):
-            ids.append(self.volume(tags=self._stack_tags(cluster.stack, logical_id, tags) | {"Name": name}))
+            ids.append(self.volume(tags=self._stack_tags(cluster.stack, logical_id, tags, {"Name": name})))
             self._own(cluster, logical_id, "AWS::EC2::Volume", ids[-1], ids[-1])
         self._share(cluster, "Ebs", "RAIDIds", ids, {"Raid": {"Type": 0, "NumberOfVolumes": count}})
         return ids
@@ -118,7 +118,7 @@ class Storage:
         arn = place.arn("elasticloadbalancing", f"loadbalancer/net/{cluster.name[:20]}-login/{place.new_id('', 16)}")
         nested, logical_id = cluster.nested(LOGIN_STACK), f"{cluster.name}loginloginLoadBalancer57CF7F2B"
         logical_id, pool = logical_id.replace("-", ""), {"parallelcluster:login-nodes-pool": "login"}
-        self._services.elbv2.tags[arn] = self._stack_tags(nested, logical_id, tags) | pool
+        self._services.elbv2.tags[arn] = self._stack_tags(nested, logical_id, tags, pool)
         nested.resource(logical_id, "AWS::ElasticLoadBalancingV2::LoadBalancer", arn)
         cluster.deleted_with_it.append(arn)
         return arn
@@ -181,10 +181,11 @@ class Storage:
         file_system = "Efs" if id_ in self._services.efs.records else "FsxLustre"
         return {"vol": "Ebs", "fc": "FileCache"}.get(id_.partition("-")[0], file_system)
 
-    def _stack_tags(self, stack: Stack, logical_id: str, tags: Tags | None) -> Tags:
+    def _stack_tags(self, stack: Stack, logical_id: str, tags: Tags | None, declared: Tags | None = None) -> Tags:
+        """`declared` are those in its template."""
         given = stack.tags_for(logical_id)
         if tags is None:
-            return given
+            return given | (declared or {})
         return tags | {key: value for key, value in given.items() if key.startswith(("parallelcluster:", "aws:"))}
 
     def _own(self, cluster: ParallelCluster, logical_id: str, kind: str, physical_id: str, doomed: str | None) -> None:

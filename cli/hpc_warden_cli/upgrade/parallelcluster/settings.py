@@ -107,6 +107,7 @@ class Association(Section):
     data_repository_path: str = ""
     file_system_path: str = ""
     imported_file_chunk_size: str = ""
+    batch_import_meta_data_on_create: str = ""
     auto_export_policy: list[str] = []
     auto_import_policy: list[str] = []
 

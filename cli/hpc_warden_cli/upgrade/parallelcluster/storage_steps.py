@@ -9,7 +9,7 @@ from hpc_warden.text import listed
 from hpc_warden_cli.upgrade.parallelcluster import accounting
 from hpc_warden_cli.upgrade.parallelcluster.markdown import Section, bullets, code, shell
 from hpc_warden_cli.upgrade.parallelcluster.move import CONFIG_FILE, Move
-from hpc_warden_cli.upgrade.parallelcluster.settings import Association, is_false, number
+from hpc_warden_cli.upgrade.parallelcluster.settings import Association, is_false, is_true, number
 from hpc_warden_cli.upgrade.parallelcluster.storage import Store
 
 # A declared size is a user's text.
@@ -243,4 +243,6 @@ def _relink(move: Move, file_system: Value, link: Association) -> str:
     policies = {"AutoImportPolicy": link.auto_import_policy, "AutoExportPolicy": link.auto_export_policy}
     if automatic := {name: {"Events": events} for name, events in policies.items() if events}:
         options["s3"] = automatic
-    return command(move.cluster, "aws fsx create-data-repository-association", **options)
+    # Without it, what was put in the bucket while there was no link never appears.
+    importing = " --batch-import-meta-data-on-create" if is_true(link.batch_import_meta_data_on_create) else ""
+    return command(move.cluster, f"aws fsx create-data-repository-association{importing}", **options)

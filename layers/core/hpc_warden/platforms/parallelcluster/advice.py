@@ -92,7 +92,7 @@ class ParallelClusterAdvice(Advice):
             steps.append(
                 f"Once what failed the rollback is corrected, run {stack_command(target, 'continue-update-rollback')}. "
                 "If it cannot be, add --resources-to-skip and that resource's logical id, which leaves it out of step "
-                "with the stack."
+                "with the stack. For one in a nested stack, put that stack's name and a dot before the id."
             )
         elif status == "DELETE_FAILED":
             steps.append(commands.delete_cluster(situation))
@@ -157,9 +157,9 @@ class ParallelClusterAdvice(Advice):
     def renew_nodes(self, situation: Situation, resource: str) -> str:
         nodes = Chosen("nodes")
         return (
-            f"Dynamic nodes end once idle. For the others, on the head node, set {nodes.set_to('their Slurm names')} "
-            f"and run `scontrol update NodeName={argument(nodes)} State=POWER_DOWN_ASAP`, which replaces each when "
-            "its jobs have ended."
+            f"Dynamic nodes end once idle. For the others, as root on the head node, set "
+            f"{nodes.set_to('their Slurm names')} and run `scontrol update NodeName={argument(nodes)} "
+            "State=POWER_DOWN_ASAP`, which replaces each when its jobs have ended."
         )
 
     def set_tags(self, situation: Situation, resources: Sequence[Taggable], tags: Tags) -> str:
