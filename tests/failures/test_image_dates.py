@@ -26,7 +26,7 @@ def test_an_amis_deprecation_is_told_ahead_on_every_platform(site, as_json, days
     default = site.batch.environment("batch-default")
     default.image = site.image(amazon=True, deprecated_in=30 * DAY)
     default.launch()
-    site.parallelcluster("lab").stack.parameters["OfficialAmi"] = site.parallelcluster_image(deprecated_in=30 * DAY)
+    site.parallelcluster("lab", official_image=site.parallelcluster_image(deprecated_in=30 * DAY))
     site.hyperpod("train").group("pod", CurrentImageId=site.image(deprecated_in=30 * DAY), ImageVersionStatus=None)
 
     found = told(as_json("scan", policy=warning(days)), "versions.image")

@@ -203,8 +203,7 @@ def test_a_parallelcluster_launches_what_its_latest_template_names(site, aws, as
 
 def test_the_official_ami_is_judged_when_only_the_queues_use_it(site, as_json):
     head = site.parallelcluster_image(cookbook="3.16.1")
-    cluster = site.parallelcluster("lab", config={"HeadNode": {"Image": {"CustomAmi": head}}})
-    cluster.stack.parameters["OfficialAmi"] = GONE
+    site.parallelcluster("lab", official_image=GONE, config={"HeadNode": {"Image": {"CustomAmi": head}}})
 
     assert of_images(as_json("scan"))["lab"]["severity"] == "critical"
 

@@ -272,6 +272,6 @@ def test_the_silence_of_a_parked_head_node_counts_from_its_start(site, deploy):
     cluster.silence_alarms()
     stack.tick(180)
 
-    cluster.head.start()
+    cluster.head.start(), cluster.set_alarm("ClustermgtdHeartbeat", "OK")
 
     assert just_after(stack, 60) == [("health.stuck", "lab")]

@@ -257,7 +257,7 @@ def test_a_pager_hears_the_end_of_every_incident_that_it_was_told_of(site, watch
 
     cluster.head.stop(), cluster.silence_alarms()
     stack.run()
-    cluster.head.start(), cluster.set_alarm("Disk", "OK")
+    cluster.head.start(), cluster.set_alarm("Disk", "OK"), cluster.set_alarm("ClustermgtdHeartbeat", "OK")
     stack.run(2), stack.invoke("compliance")
 
     pages = [message.facts["Incident"].split(" is ") for message in stack.messages(topic)]

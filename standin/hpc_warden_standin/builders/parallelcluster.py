@@ -53,6 +53,7 @@ class ParallelCluster:
         queues: Queues | None = None,
         image: str | None = None,
         queue_images: Tags | None = None,
+        official_image: str | None = None,
         cookbook_url: str | None = None,
         login_nodes: int = 0,
         config: Json | None = None,
@@ -61,7 +62,7 @@ class ParallelCluster:
         """`image` and `queue_images` are custom AMIs. `config` adds or replaces top-level sections."""
         self.site, self.name, self.version, self.user_tags = site, name, version, tags or {}
         self._release = Version(version).release
-        official = site.parallelcluster_image(version)
+        official = official_image or site.parallelcluster_image(version)
         self.image, self._queue_images = image or official, queue_images or {}
         self.nodes: list[Node] = []
         self.login_nodes: list[Node] = []
@@ -141,8 +142,9 @@ class ParallelCluster:
         self._build_alarms()
 
     def _build_head_node(self) -> None:
+        image = self.config["HeadNode"].get("Image", {}).get("CustomAmi", self.image)
         interface_tags = self.stack.tags_for("HeadNodeENI")
-        [head] = self._launch(1, "HeadNode", self.image, "m7i.large", {}, interface_tags=interface_tags)
+        [head] = self._launch(1, "HeadNode", image, "m7i.large", {}, interface_tags=interface_tags)
         self.site.services.ec2.tags[head.volume] |= head.tags
         head.tags |= self.stack.tags_for("HeadNode")
         self.stack.resource("HeadNodeENI", "AWS::EC2::NetworkInterface", head.interface)
