@@ -78,6 +78,9 @@ def _usage(site: Site, call: Call) -> dict[str, float]:
         case "dynamodb", "PutItem":
             # Only these rows enter or leave the outbox index, which is a second write.
             return {"DynamoDB write units": math.ceil(_size(request["Item"]) / 1024) + 1}
+        case "dynamodb", "TransactWriteItems":
+            items = (each["Put"]["Item"] for each in request["TransactItems"])
+            return {"DynamoDB write units": sum(2 * math.ceil(_size(item) / 1024) + 1 for item in items)}
         case "dynamodb", "BatchWriteItem":
             writes = (write for table in request["RequestItems"].values() for write in table)
             return {"DynamoDB write units": sum(math.ceil(_size(write) / 1024) for write in writes)}

@@ -9,11 +9,10 @@ from msgspec import structs
 from hpc_warden.model import Target
 from hpc_warden.notify.bulletins import ack_id
 from hpc_warden.notify.messages import headline
-from hpc_warden.notify.notices import FAILURES_LANE
 from hpc_warden.store import Store, decisions, decode
 from hpc_warden.store.decisions import Decision
 from hpc_warden.store.records import Ack, FindingRecord
-from hpc_warden.store.rows import Key
+from hpc_warden.store.rows import FAILURES_LANE, Key
 from hpc_warden.text import counted, moment, printable, quoted, timestamp
 from hpc_warden_cli.deployment import Deployment, echo_json, find_stack
 from hpc_warden_cli.errors import plain_errors

@@ -13,7 +13,7 @@ from hpc_warden.engine.warden import stack_option
 from hpc_warden.model.changes import DUTIES, Duty
 from hpc_warden.rules.way_back import suggested
 from hpc_warden.store import Store
-from hpc_warden.store.rows import Table
+from hpc_warden.store.rows import FORMAT, Table
 from hpc_warden.text import printable
 from hpc_warden_cli.connection import SignedIn, connect
 from hpc_warden_cli.options import Options, Stop
@@ -37,6 +37,11 @@ class Deployment(Struct, frozen=True):
     @property
     def store(self) -> Store:
         return Store(self.table)
+
+    def store_for_changes(self) -> Store:
+        """The first release's notifier would take a change in its lane for a finding, and crash."""
+        is_current = self.store.format_of("swept") == FORMAT
+        return Store(Table(self.access.own, self.outputs["Table"], lanes_apart=not is_current))
 
     @property
     def duties(self) -> list[Duty]:

@@ -87,7 +87,7 @@ def with_state(source: Source, access: SignedIn, policy: Policy, *, create: bool
     warden = Warden(
         policy=policy,
         access=access,
-        store=deployment.store if deployment else local_store(source.journal, create=create),
+        store=deployment.store_for_changes() if deployment else local_store(source.journal, create=create),
         duties=(),
         unattended=False,
         caller=access.caller,

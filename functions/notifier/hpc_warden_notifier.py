@@ -10,7 +10,7 @@ from hpc_warden.notify.channels import Channels
 from hpc_warden.notify.outbox import deliver
 from hpc_warden.runtime import logged, logger, runtime
 
-_INVITE_SECONDS = 3600
+_CHORES_SECONDS = 3600
 
 
 @logged
@@ -21,10 +21,10 @@ def handler(event: dict[str, Any], context: object) -> Any:
     if event == route_tests.EVENT:
         return to_builtins(route_tests.send_tests(warden.store, channels, warden.policy.notifications, settings.name))
     # A deployment is how the policy changes, and it starts new processes.
-    invite = time.time() - stack.last_done.get("invite", 0) > _INVITE_SECONDS
-    outcome = deliver(stack.table, channels, warden.commands, warden.policy.notifications, invite=invite)
-    if outcome.invited:
-        stack.last_done["invite"] = time.time()
+    chores = time.time() - stack.last_done.get("chores", 0) > _CHORES_SECONDS
+    outcome = deliver(stack.table, channels, warden.commands, warden.policy.notifications, chores=chores)
+    if outcome.chores_done:
+        stack.last_done["chores"] = time.time()
     if outcome.sent:
         logger.info("Notices sent", count=outcome.sent)
     if outcome.broken:

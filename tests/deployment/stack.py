@@ -56,7 +56,7 @@ class Deployment:
 
     def _notified(self):
         self.invoke("notifier")
-        return not any(float(row["due"]["N"]) <= time.time() for row in self.rows() if "due" in row)
+        return not any(int(float(row["due"]["N"])) <= time.time() for row in self.rows() if "due" in row)
 
     def _attributes(self, url, *names):
         return self._sqs.get_queue_attributes(QueueUrl=url, AttributeNames=names)["Attributes"]

@@ -175,7 +175,7 @@ def test_a_removed_route_stops_and_leaves_nothing_waiting(site, cluster, routed)
 
     subscriptions = site.client("sns").list_subscriptions_by_topic(TopicArn=os.environ["WARDEN_ROUTE_TOPIC"])
     assert (len(stack.inbox(ML)), subscriptions["Subscriptions"]) == (1, [])
-    assert stack.store.rows.due("failures", float(2**32)) == []
+    assert stack.store.rows.due(float(2**32)) == []
 
 
 def test_a_topic_that_refuses_delays_nobody_and_is_told_late(aws, cluster, routed, topic, despite_errors):

@@ -74,7 +74,7 @@ def _in_an_event(value):
 
 def _read(channel, params):
     if channel == "events":
-        detail = json.loads(params["Entries"][0]["Detail"])
+        (detail,) = (json.loads(entry["Detail"]) for entry in params["Entries"])
         change = detail["change"]
         deed = Deed(change["cluster"], change["resource"], _ASPECTS[change["action"]], _in_an_event(change["after"]))
         return Telling(change["id"], detail["id"], deed, _in_an_event(change["before"]), change["state"] != "failed")

@@ -65,6 +65,8 @@ def rows_in(attempt):
         return []
     if "Key" in attempt.params:
         return [attempt.params["Key"]]
+    if "TransactItems" in attempt.params:
+        return [each["Put"]["Item"] for each in attempt.params["TransactItems"]]
     requests = attempt.params.get("RequestItems", {}).get(NAME, [{"PutRequest": attempt.params}])
     return [r["PutRequest"]["Item"] if "PutRequest" in r else r["DeleteRequest"]["Key"] for r in requests]
 
@@ -148,9 +150,9 @@ class Cloud:
             self.note("  failed:", kind_of(attempt), code)
             if code == "NotImplemented":
                 self.violated("forbidden call", str(error))
-            if attempt.service == "dynamodb" and code != "ConditionalCheckFailedException":
-                invocation.store_failed = True
-            invocation.call_failed |= code != "ConditionalCheckFailedException"
+            is_a_failure = code not in ("ConditionalCheckFailedException", "TransactionCanceledException")
+            invocation.store_failed |= attempt.service == "dynamodb" and is_a_failure
+            invocation.call_failed |= is_a_failure
             if code not in ("timeout", THROTTLED) and error.status < 500:
                 for oracle in self.oracles:
                     oracle.refused(attempt, invocation)
@@ -232,7 +234,9 @@ class Cloud:
     def _partly(self, attempt, invocation):
         """The call succeeds, and its reply says that the first entry did not."""
         if attempt.operation == "PutEvents":
-            return {"FailedEntryCount": 1, "Entries": [{"ErrorCode": "InternalFailure"}]}
+            del attempt.params["Entries"][0]
+            taken = self._write(attempt, invocation)["Entries"] if attempt.params["Entries"] else []
+            return {"FailedEntryCount": 1, "Entries": [{"ErrorCode": "InternalFailure"}, *taken]}
         batch = attempt.params["Entries"] if attempt.service == "sqs" else attempt.params["RequestItems"][NAME]
         first = batch.pop(0)
         if batch:

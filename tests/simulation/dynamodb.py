@@ -3,16 +3,23 @@
 import operator
 import re
 import time
+from bisect import bisect_right
 
 from hpc_warden_standin.services.base import Refusal, Service
 
 _COMPARISONS = {"=": operator.eq, ">=": operator.ge, "<=": operator.le}
 _MOST_ITEM_BYTES = 400 * 1024
+_MOST_PAGE_BYTES = 1024**2
 _OUTBOX = ("outbox", "due")
 
 
 def _value(attribute):
     return float(attribute["N"]) if "N" in attribute else attribute["S"]
+
+
+def _size(item):
+    """Names and values, as DynamoDB counts them, but with a number's digits in full."""
+    return sum(len(name) + len(str(value)) for name, typed in item.items() for value in typed.values())
 
 
 def _path(text, params):
@@ -54,6 +61,10 @@ class DynamoDb(Service):
         return self.tables[name]
 
     def _test(self, expression, params):
+        if either := re.fullmatch(r"\((.+)\) AND ([^()]+)", expression):
+            choices = [self._clause(clause, params) for clause in either[1].split(" OR ")]
+            rest = self._test(either[2], params)
+            return lambda item: any(test(item) for test in choices) and rest(item)
         tests = [self._clause(clause, params) for clause in expression.split(" AND ")]
         return lambda item: all(test(item) for test in tests)
 
@@ -114,6 +125,25 @@ class DynamoDb(Service):
         self._put(table, params["Item"])
         return {}
 
+    def transact_write_items(self, params):
+        puts = [each["Put"] for each in self.at_most(100, params["TransactItems"])]
+        places = [(table := self._table(put["TableName"]), table.key(put["Item"])) for put in puts]
+        if len(set(places)) < len(places):
+            raise self.invalid("Transaction request cannot include multiple operations on one item")
+        sizes = [_size(put["Item"]) for put in puts]
+        if max(sizes) > _MOST_ITEM_BYTES or sum(sizes) > 4 * 1024**2:
+            raise self.invalid("Transaction request is too large")
+        try:
+            for put, (table, key) in zip(puts, places, strict=True):
+                self._require(table.items.get(key), put)
+        except Refusal as refusal:
+            if refusal.code != "ConditionalCheckFailedException":
+                raise
+            raise Refusal("TransactionCanceledException", "Transaction cancelled") from None
+        for put, (table, _) in zip(puts, places, strict=True):
+            self._put(table, put["Item"])
+        return {}
+
     def update_item(self, params):
         table = self._table(params["TableName"])
         item = table.items.get(table.key(params["Key"]))
@@ -138,7 +168,7 @@ class DynamoDb(Service):
     def scan(self, params):
         self._consistent(params)
         table = self._table(params["TableName"])
-        return self._page(table.items.values(), table.key_names, params["FilterExpression"], params)
+        return self._page(table.items.values(), table.key_names, params)
 
     def query(self, params):
         self._consistent(params)
@@ -151,15 +181,22 @@ class DynamoDb(Service):
             names, partition = table.key_names, re.match(r"pk = (:\w+)", expression)[1]
             partition = params["ExpressionAttributeValues"][partition]["S"]
             items = [item for key, item in table.items.items() if key[0] == partition]
-        return self._page(items, names, expression, params)
+        return self._page(filter(self._test(expression, params), items), names, params)
 
-    def _page(self, items, names, expression, params):
+    def _page(self, items, names, params):
+        """A page ends after 1 MB has been read, however little of that a filter lets through."""
+
         def position(item):
             return [_value(item[name]) for name in names]
 
-        found = sorted(filter(self._test(expression, params), items), key=position)
+        found = sorted(items, key=position)
         if start := params.get("ExclusiveStartKey"):
-            found = [item for item in found if position(item) > position(start)]
-        page = found[: self.switches.largest_page]
-        last = {name: page[-1][name] for name in names} if len(page) == self.switches.largest_page else None
-        return {"Items": page, "LastEvaluatedKey": last}
+            found = found[bisect_right(found, position(start), key=position) :]
+        is_wanted = self._test(params["FilterExpression"], params) if "FilterExpression" in params else bool
+        page, size = [], 0
+        for item in found:
+            size += _size(item)
+            page += [item] * is_wanted(item)
+            if size >= _MOST_PAGE_BYTES or len(page) == self.switches.largest_page:
+                return {"Items": page, "LastEvaluatedKey": {name: item[name] for name in names}}
+        return {"Items": page}

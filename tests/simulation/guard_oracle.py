@@ -14,6 +14,7 @@ from tests.simulation.writes import ACTIONS, DUTY, Write, decode
 _OWN_WRITES = (
     "PutItem",
     "BatchWriteItem",
+    "TransactWriteItems",
     "SendMessageBatch",
     "Publish",
     "PutEvents",

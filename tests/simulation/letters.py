@@ -77,7 +77,8 @@ def seconds(moment):
 def tells_of_a_change(attempt):
     """Every other message is about a finding."""
     if attempt.operation == "PutEvents":
-        return attempt.params["Entries"][0]["DetailType"] == "hpc-warden Change"
+        (kind,) = {entry["DetailType"] for entry in attempt.params["Entries"]}
+        return kind == "hpc-warden Change"
     return attempt.operation == "Publish" and attempt.params["MessageAttributes"]["kind"]["StringValue"] == "change"
 
 
@@ -116,7 +117,7 @@ class Reader:
 
     def read(self, destination, params):
         if destination == "events":
-            detail = json.loads(params["Entries"][0]["Detail"])
+            detail = json.loads(params["Detail"])
             finding, kind = detail["finding"], detail["transition"]
             letter = Letter(destination, detail["id"], kind, finding["severity"], seconds(finding["opened_at"]))
             letter.says(finding, kind, recovery=detail["ending"] == "recovered")

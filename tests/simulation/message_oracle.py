@@ -57,9 +57,10 @@ class MessageOracle(Oracle):
                 self._stored(json.loads(row["body"]["S"]), invocation)
         if attempt.operation in ("Publish", "PutEvents") and not tells_of_a_change(attempt):
             for destination in destinations_of(attempt, self._cloud):
-                letter = self._reader.read(destination, attempt.params)
-                letter.at, letter.invocation, letter.reply_lost = time.time(), invocation, attempt.reply_lost
-                self._receive(letter)
+                for params in attempt.params.get("Entries", [attempt.params]):
+                    letter = self._reader.read(destination, params)
+                    letter.at, letter.invocation, letter.reply_lost = time.time(), invocation, attempt.reply_lost
+                    self._receive(letter)
 
     def _stored(self, body, invocation):
         """A finding's row, or the receipt of the letter about several that has just gone out."""

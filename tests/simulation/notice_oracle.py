@@ -30,7 +30,8 @@ class NoticeOracle(Oracle):
         if attempt.operation == "Publish" and attempt.params["TopicArn"].endswith(":email"):
             self._emailed(attempt.params)
         elif attempt.operation == "PutEvents":
-            self._evented(json.loads(attempt.params["Entries"][0]["Detail"]))
+            for entry in attempt.params["Entries"]:
+                self._evented(json.loads(entry["Detail"]))
 
     def _emailed(self, params):
         """The notice may be one line of the summary of what was already broken."""

@@ -95,6 +95,7 @@ class Events(Service):
     checks_model = True
 
     def put_events(self, params):
+        self.at_most(10, params["Entries"])
         if sum(len(entry["Detail"].encode()) for entry in params["Entries"]) > 256 * 1024:
             raise self.invalid("Total size of the entries in the request is over the limit.")
         return {"FailedEntryCount": 0, "Entries": [{"EventId": self.place.new_uuid()} for _ in params["Entries"]]}

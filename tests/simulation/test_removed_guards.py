@@ -26,7 +26,6 @@ from hpc_warden.rules.owners import Owners
 from hpc_warden.rules.stages import Stages
 from hpc_warden.rules.way_back import Commands
 from hpc_warden.store import Store, ended
-from hpc_warden.store.records import FindingRecord
 from hpc_warden_cli import state
 from hpc_warden_standin.builders.pcs import PcsCluster
 from tests.simulation import commands
@@ -86,11 +85,6 @@ def journal_afterwards(real, warden, *arguments):
     for entry in entries:
         warden.store.journal(entry)
     return ended
-
-
-class Unmarking(Store):
-    def revise(self, key, kind, *arguments):
-        return None if kind is FindingRecord else super().revise(key, kind, *arguments)
 
 
 def ignoring_errors(real, *arguments):
@@ -232,7 +226,7 @@ REMOVALS = {
     "our tags follow their parent": (answering(inheritance, "written_by_us", set()), "not converged", 9),
     "journal first": (around(execute, "send", journal_afterwards), "journal", 3),
     "close only on a complete read": (around(endings.Endings, "of", closing_blind), "false recovery", 0),
-    "mark what was sent": (patch.object(outbox, "Store", Unmarking), "message repeated", 0),
+    "mark what was sent": (answering(outbox._Round, "_record", None), "message repeated", 0),
     "mark only what was sent": (around(channels, "_publish", ignoring_errors), "ended failure untold", 1),
     "write only what differs": (writing_for_ever(), "not at rest", 1),
     "pause": (answering(Store, "pauses", []), "paused", 2),

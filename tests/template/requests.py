@@ -3,7 +3,7 @@
 import re
 
 _PREFIXES = {"efs": "elasticfilesystem", "elbv2": "elasticloadbalancing"}
-_ACTIONS = {"Invoke": "InvokeFunction", "SendMessageBatch": "SendMessage"}
+_ACTIONS = {"Invoke": "InvokeFunction", "SendMessageBatch": "SendMessage", "TransactWriteItems": "PutItem"}
 _EC2_KINDS = {"i": "instance", "vol": "volume", "eni": "network-interface"}
 _EC2_KINDS |= {"eipalloc": "elastic-ip", "cr": "capacity-reservation"}
 
@@ -44,6 +44,8 @@ def _resources(call):
             return [arn(f"table/{table}")]
         case "dynamodb", {"RequestItems": tables}:
             return [arn(f"table/{table}") for table in tables]
+        case "dynamodb", {"TransactItems": items}:
+            return [arn(f"table/{item['Put']['TableName']}") for item in items]
         case "ec2", {"Resources": ids}:
             return [arn(f"{_EC2_KINDS[id_.partition('-')[0]]}/{id_}") for id_ in ids]
         case "efs", {"ResourceId": id_}:

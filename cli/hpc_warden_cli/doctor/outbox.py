@@ -7,7 +7,6 @@ from hpc_warden.model.changes import Entry
 from hpc_warden.model.findings import CHANNELS, CHAT, EMAIL, EVENTS
 from hpc_warden.notify import notices
 from hpc_warden.notify.bulletins import LONGEST_GAP_SECONDS, SPREAD_SECONDS
-from hpc_warden.notify.outbox import LANES
 from hpc_warden.notify.sender import faults_in
 from hpc_warden.policy import Notifications
 from hpc_warden.store import decode
@@ -27,7 +26,7 @@ _THE_NOTIFIER = "the notifier's attention"
 def outbox(deployment: Deployment, outline: Outline | None, now: float) -> Verdicts:
     table, faults, by = deployment.table, faults_in(deployment.store), now - _LATE_SECONDS
     remind_hours = (outline or Notifications()).remind_after_hours
-    keys = list(dict.fromkeys(key for lane in LANES for key in table.due(lane, by)))
+    keys = list(dict.fromkeys([*table.due(by), *table.due_apart(by)]))
     # The index may lag.
     rows = [row for row in table.get_many(keys) if row.outbox and row.due <= by]
     late = Counter(destination for row in rows for destination in _late_for(row, remind_hours, faults, by))

@@ -50,6 +50,11 @@ class AddressBook:
         if subscription is None or not subscription.is_confirmed:
             raise Unconfirmed("it has not confirmed its subscription")
 
+    def has_just(self, addresses: Collection[str]) -> bool:
+        """Neither `invite` nor `keep_only` has anything to do."""
+        confirmed = {address for address, each in self.subscriptions.items() if each.is_confirmed}
+        return confirmed <= set(addresses) <= self.subscriptions.keys()
+
     def invite(self, address: str) -> None:
         """SNS forgets an invitation that is not taken up in a few days, and then it is sent again."""
         if address not in self.subscriptions:

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -24,9 +24,12 @@ Attributes = Mapping[str, str | Sequence[str]]
 
 # SNS takes 256 KiB in all, and a subject of under 100 printable ASCII characters.
 _BODY_BYTES, _ATTRIBUTE_BYTES, _SUBJECT_LENGTH = 120_000, 30_000, 99
+# EventBridge takes ten events in a call, and 256 KiB.
+MOST_EVENTS, _EVENTS_BYTES = 10, 250_000
 
 
 class _EntryResult(Pascal):
+    event_id: str = ""
     error_code: str = ""
 
 
@@ -147,17 +150,41 @@ class Channels(Struct, frozen=True):
         elif destination == CHAT:
             _publish(own, self.chat_topic, message, _for_chat(message))
         elif destination == EVENTS:
-            self._put_event(message)
+            list(self.put_events([message]))
         elif is_topic(destination):
             _publish(self.access.in_region(destination.split(":")[3]).own, destination, message, message.text)
         else:
             self.addresses.require_confirmed(destination)
             _publish(own, self.addresses.topic, message, message.text, to=destination)
 
-    def _put_event(self, message: Message) -> None:
-        detail = {"schema": 1, "id": message.id} | message.detail
-        entry = {"Source": "hpc-warden", "DetailType": message.detail_type, "Detail": json.dumps(detail)}
-        reply = self.access.own.call(_PUT_EVENTS, Entries=[entry])
-        # A refused entry still comes back as HTTP 200.
-        if reply.failed_entry_count:
-            raise Rejected(f"PutEvents: {listed([entry.error_code for entry in reply.entries])}")
+    def put_events(self, messages: Sequence[Message]) -> Iterator[int]:
+        """Yields the position of each that went out, and then raises if any did not."""
+        for batch in _batches(list(map(_entry, messages))):
+            reply = self.access.own.call(_PUT_EVENTS, Entries=list(batch.values()))
+            # A refused entry still comes back as HTTP 200.
+            if not reply.failed_entry_count:
+                yield from batch
+                continue
+            if len(reply.entries) == len(batch):
+                yield from (position for position, each in zip(batch, reply.entries, strict=True) if each.event_id)
+            codes = dict.fromkeys(each.error_code for each in reply.entries if each.error_code)
+            raise Rejected(f"PutEvents: {listed(list(codes))}")
+
+
+def _entry(message: Message) -> dict[str, str]:
+    detail = {"schema": 1, "id": message.id} | message.detail
+    return {"Source": "hpc-warden", "DetailType": message.detail_type, "Detail": json.dumps(detail)}
+
+
+def _batches(entries: list[dict[str, str]]) -> list[dict[int, dict[str, str]]]:
+    """Each has its entries by their position among all."""
+    batches: list[dict[int, dict[str, str]]] = []
+    room = 0
+    for position, entry in enumerate(entries):
+        size = sum(map(len, entry.values()))
+        if size > room or len(batches[-1]) == MOST_EVENTS:
+            batches.append({})
+            room = _EVENTS_BYTES
+        batches[-1][position] = entry
+        room -= size
+    return batches

@@ -8,8 +8,8 @@ from hpc_warden.model.findings import CHAT, EMAIL, EVENTS, is_above
 from hpc_warden.store import DAY
 from hpc_warden.store.ended import was_a_blip
 from hpc_warden.store.records import FindingRecord
+from hpc_warden.store.rows import DRIFT_LANE, FAILURES_LANE
 
-FAILURES_LANE, DRIFT_LANE = "failures", "drift"
 # A finding that comes back within this long is flapping.
 FLAPPING_SECONDS = 6 * 3600
 _LEAST_CALM_SECONDS = 30 * 60

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import takewhile
 
@@ -14,47 +14,48 @@ from hpc_warden.model.findings import EVENTS
 from hpc_warden.notify import notices
 from hpc_warden.notify.announcements import announcement, label_of
 from hpc_warden.notify.bulletins import SPREAD_SECONDS, Bulletin, Mailbox
-from hpc_warden.notify.channels import Channels
+from hpc_warden.notify.channels import MOST_EVENTS, Channels
 from hpc_warden.notify.joint_messages import joint_message
 from hpc_warden.notify.messages import message
-from hpc_warden.notify.sender import Sender
+from hpc_warden.notify.sender import Sender, is_tidy
 from hpc_warden.policy import Notifications
 from hpc_warden.rules.way_back import Commands
-from hpc_warden.store import CHANGES_LANE, Store, decode, ended, groups
+from hpc_warden.store import Store, decode, encode, ended, groups
 from hpc_warden.store.records import FindingRecord, Told
-from hpc_warden.store.rows import MOST_READ_AT_ONCE, Key, Row, Table
+from hpc_warden.store.rows import MOST_READ_AT_ONCE, MOST_SWAPPED_AT_ONCE, Key, Row, Table
 
-# The most pressing first.
-LANES = notices.FAILURES_LANE, CHANGES_LANE, notices.DRIFT_LANE
 _LEASE_SECONDS = 60
+_BATCH = min(MOST_EVENTS, MOST_SWAPPED_AT_ONCE)
 
 
 class Outcome(Struct, frozen=True):
     sent: int = 0
     broken: dict[str, str] = {}
     """The destinations that failed, with the reason."""
-    invited: bool = False
-    """Every address of the routes has its subscription."""
+    chores_done: bool = False
+    """Every address of the routes has its subscription, and nothing waited in a lane apart."""
 
 
-def deliver(table: Table, channels: Channels, commands: Commands, policy: Notifications, *, invite: bool) -> Outcome:
-    """One run of the notifier."""
+def deliver(table: Table, channels: Channels, commands: Commands, policy: Notifications, *, chores: bool) -> Outcome:
+    """One run of the notifier. With nothing due and no `chores`, it makes one call."""
     store, started = Store(table), time.time()
-    # Newest first, so that no backlog comes before today's news.
-    waiting = list(dict.fromkeys(key for lane in LANES for key in reversed(table.due(lane, started))))
-    if not (waiting or invite):
-        return Outcome()
+    waiting = table.due(started)
+    apart = table.due_apart(started) if chores else []
+    waiting = list(dict.fromkeys([*waiting, *apart]))
+    must_tidy = chores and not is_tidy(store, channels, policy)
+    if not (waiting or must_tidy):
+        return Outcome(chores_done=chores)
     # The schedule and the reconciler both start this function.
     with store.lease("notifier", started, _LEASE_SECONDS) as ours:
         if not ours:
             return Outcome()
         sender = Sender(store, channels, policy, started)
-        invited = invite and sender.invite_addresses()
+        invited = not must_tidy or sender.invite_addresses()
         left = _Round(table, sender, commands, policy).work_through(waiting)
         sender.turn_to_suspects()
         _Round(table, sender, commands, policy).work_through(left)
         sender.store_faults()
-    return Outcome(sender.sent, sender.broken, invited)
+    return Outcome(sender.sent, sender.broken, chores and invited and not apart)
 
 
 class _Round:
@@ -69,18 +70,22 @@ class _Round:
         self._singles: dict[str, dict[str, list[Bulletin]]] = {}
         """By group and finding: what is due about that finding alone."""
         self._unrecorded: dict[Key, Row] = {}
+        self._gathered: list[tuple[Row, FindingRecord]] = []
+        """Findings whose events go out in one call, and are then recorded in one."""
+        self._done: set[Key] = set()
 
     def work_through(self, keys: list[Key]) -> list[Key]:
         """Returns those that have something for a destination that was passed over."""
-        done: set[Key] = set()
         for row in self._rows(keys):
-            is_done = self._tell_of_change(row) if row.key[1].startswith("change#") else self._tell_of_finding(row)
-            if is_done:
-                done.add(row.key)
-        for row in list(self._unrecorded.values()):
+            if row.key[1].startswith("change#"):
+                self._tell_of_change(row)
+            else:
+                self._tell_of_finding(row)
+        self._finish_gathered()
+        for rows in chunks(list(self._unrecorded.values()), _BATCH):
             if self._sender.has_time:
-                self._record(row)
-        return [key for key in keys if key not in done]
+                self._record(rows)
+        return [key for key in keys if key not in self._done]
 
     def _rows(self, keys: list[Key]) -> Iterator[Row]:
         """For as long as anything can be sent. Of those that are read together, the longest due comes first."""
@@ -89,28 +94,50 @@ class _Round:
                 return
             yield from takewhile(lambda _: self._sender.can_send, reversed(self._table.get_many(some)))
 
-    def _tell_of_change(self, row: Row) -> bool:
+    def _tell_of_change(self, row: Row) -> None:
         entry = decode(row, Entry)
         if not entry.untold:
-            return True
+            self._done.add(row.key)
+            return
+        self._finish_gathered()
         routes = {} if entry.routed else self._policy.routes_for(label_of(entry))
         owed = [*entry.untold, *(destination for destination, is_pager in routes.items() if not is_pager)]
         write = partial(announcement, entry, self._commands)
         left = [each for each in owed if each in self._sender.destinations and not self._sender.send(each, write)]
         if left != owed or not entry.routed:
             self._store.mark_told(entry, left, row)
-        return not left
+        if not left:
+            self._done.add(row.key)
 
-    def _tell_of_finding(self, row: Row) -> bool:
-        record = self._as_told(decode(row, FindingRecord))
+    def _tell_of_finding(self, row: Row) -> None:
+        record, sent_before = self._as_told(decode(row, FindingRecord)), self._sender.sent
         if any(self._sender.is_open(each) for each in self._waiting(record) if each != EVENTS):
             for bulletin in self._due_to_people(row, record):
                 self._send(bulletin)
+        self._gathered.append((row, record))
+        # What people were told is recorded at once, so that a crash repeats as little of it as can be.
+        if self._sender.sent > sent_before or len(self._gathered) == _BATCH:
+            self._finish_gathered()
+
+    def _finish_gathered(self) -> None:
+        gathered, self._gathered = self._gathered, []
         # Twice for a finding that has opened and closed since the last run.
-        while (events := self._due(EVENTS, [self._as_told(record)])) and self._send(events[0]):
+        while self._send_events([self._as_told(record) for _, record in gathered]):
             pass
-        self._record(row)
-        return all(map(self._sender.is_open, self._waiting(self._as_told(record))))
+        self._record([row for row, _ in gathered])
+        for row, record in gathered:
+            if all(map(self._sender.is_open, self._waiting(self._as_told(record)))):
+                self._done.add(row.key)
+
+    def _send_events(self, records: list[FindingRecord]) -> bool:
+        """The next of each. Returns whether any went out."""
+        if not self._sender.is_open(EVENTS):
+            return False
+        bulletins = [bulletin for record in records for bulletin in self._due(EVENTS, [record])]
+        sent = list(self._sender.send_events([message(bulletin, self._commands) for bulletin in bulletins]))
+        for position in sent:
+            self._note(EVENTS, bulletins[position].told(time.time()))
+        return bool(sent)
 
     def _waiting(self, record: FindingRecord) -> list[str]:
         """The destinations that are owed something by now."""
@@ -157,6 +184,7 @@ class _Round:
 
     def _send(self, bulletin: Bulletin) -> dict[str, Told]:
         """Returns what it has told of each finding, which is nothing if it did not go out."""
+        self._finish_gathered()
         word = message if bulletin.is_about_one else joint_message
         if not self._sender.send(bulletin.destination, partial(word, bulletin, self._commands)):
             return {}
@@ -177,23 +205,28 @@ class _Round:
             routes={name: is_pager for name, is_pager in record.routes.items() if name in known},
         )
 
-    def _record(self, row: Row) -> None:
-        """Onto the row as it is now: a pass may have changed it, and is then owed its own notice."""
+    def _record(self, rows: Sequence[Row]) -> None:
+        """Onto each row as it is now: a pass may have changed it, and is then owed its own notice."""
         placing = partial(notices.placing, remind_hours=self._policy.remind_after_hours)
+        marked = {row: new for row in rows if (new := self._marked(row, decode(row, FindingRecord)))}
+        revised = [Row(row.key, encode(new), row.revision + 1, **placing(new)) for row, new in marked.items()]
+        if not self._table.swap_all(revised):
+            for row in marked:
+                self._store.revise(row.key, FindingRecord, partial(self._marked, row), placing)
+        for row in rows:
+            self._unrecorded.pop(row.key, None)
 
-        def mark(latest: FindingRecord | None) -> FindingRecord | None:
-            if latest is None:
-                return None
-            new = self._as_told(latest)
-            if ended.was_a_blip(latest):
-                # Once it has been told, it is an incident after all.
-                self._table.write(ended.rows_for(new))
-            place = placing(new)
-            is_in_place = (place.get("outbox", ""), int(place.get("due", 0))) == (row.outbox, row.due)
-            return None if new == latest and is_in_place else new
-
-        self._store.revise(row.key, FindingRecord, mark, placing, row)
-        self._unrecorded.pop(row.key, None)
+    def _marked(self, row: Row, latest: FindingRecord | None) -> FindingRecord | None:
+        """None if the row needs no change."""
+        if latest is None:
+            return None
+        new = self._as_told(latest)
+        if ended.was_a_blip(latest):
+            # Once it has been told, it is an incident after all.
+            self._table.write(ended.rows_for(new))
+        place = notices.placing(new, self._policy.remind_after_hours)
+        is_in_place = (place.get("outbox", ""), int(place.get("due", 0))) == (row.outbox, row.due)
+        return None if new == latest and is_in_place else new
 
     def _read_first_passes_done(self) -> bool:
         """A target whose first pass keeps failing is not waited for."""

@@ -1,11 +1,11 @@
 """Sends messages for one run of the notifier, so that a destination that fails delays no other."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from hpc_warden.aws.errors import AWS_ERRORS, explain
-from hpc_warden.model.findings import CHANNELS
+from hpc_warden.model.findings import CHANNELS, EVENTS
 from hpc_warden.notify.addresses import Unconfirmed
 from hpc_warden.notify.channels import Channels, Message
 from hpc_warden.policy import Notifications
@@ -20,6 +20,15 @@ _WORK_SECONDS = 22
 def faults_in(store: Store) -> dict[str, Fault]:
     """The destinations whose last message did not get through."""
     return store.setting(_FAULTS, dict[str, Fault]) or {}
+
+
+def is_tidy(store: Store, channels: Channels, policy: Notifications) -> bool:
+    """Nobody is left to invite, and nothing is kept for a route that has gone. It only reads, and needs no lease."""
+    try:
+        is_in_order = channels.addresses.has_just(policy.addresses)
+    except AWS_ERRORS:
+        return False
+    return is_in_order and faults_in(store).keys() <= {*CHANNELS, *policy.destinations}
 
 
 class Sender:
@@ -62,9 +71,23 @@ class Sender:
         self.sent += 1
         return True
 
+    def send_events(self, messages: Sequence[Message]) -> Iterator[int]:
+        """Yields the position of each that went out."""
+        if not (self.is_open(EVENTS) and self.has_time):
+            return
+        try:
+            for position in self._channels.put_events(messages):
+                self._faults.pop(EVENTS, None)
+                self.sent += 1
+                yield position
+        except AWS_ERRORS as error:
+            self._note_fault(EVENTS, error)
+
     def invite_addresses(self) -> bool:
         """False if some are left to do."""
         book = self._channels.addresses
+        # Another run may have invited them since they were listed.
+        book.forget()
         for address in self._addresses:
             if not self.has_time:
                 return False

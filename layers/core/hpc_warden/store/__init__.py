@@ -17,7 +17,7 @@ from hpc_warden.model.changes import Entry, Hold
 from hpc_warden.model.memory import Memory, Occurrence
 from hpc_warden.store import format_1, pauses
 from hpc_warden.store.records import FindingRecord, Overview, Past, Pause, Schedule
-from hpc_warden.store.rows import Key, Row, Rows
+from hpc_warden.store.rows import CHANGES_LANE, Key, Row, Rows
 from hpc_warden.text import digest
 
 T = TypeVar("T")
@@ -25,8 +25,6 @@ T = TypeVar("T")
 DAY = 86400
 WEEK = 7 * DAY
 JOURNAL_DAYS = 400
-# Apart from the findings' lanes, since a newer command line may write to the table of a stack that only knows those.
-CHANGES_LANE = "changes"
 ROLLS = "rolls"
 _SCHEDULE, _CONTROL = "schedule", "control"
 

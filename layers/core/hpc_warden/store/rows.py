@@ -14,6 +14,11 @@ from hpc_warden.aws.operations import Listing, Nothing, Operation, Pascal, chunk
 Key = tuple[str, str]
 FORMAT = 2
 MOST_READ_AT_ONCE = 100
+# A transaction holds 4 MB, and a row up to 400 KB.
+MOST_SWAPPED_AT_ONCE = 10
+# The outbox's lanes, the most pressing first. All wait in the first one's partition of the index, so that one query
+# finds what is due and reads nothing else. The tenths of a row's `due` say which lane it is in.
+LANES = FAILURES_LANE, CHANGES_LANE, DRIFT_LANE = "failures", "changes", "drift"
 
 
 class Row(Struct, frozen=True):
@@ -65,14 +70,16 @@ class _GotMany(Pascal):
 _GET_MANY = Operation("dynamodb", "BatchGetItem", _GotMany)
 _GET = Operation("dynamodb", "GetItem", _Got)
 _PUT = Operation("dynamodb", "PutItem", Nothing)
+_PUT_ALL = Operation("dynamodb", "TransactWriteItems", Nothing)
 _WRITE = Operation("dynamodb", "BatchWriteItem", _Written)
 _QUERY = Listing("dynamodb", "Query", "Items", Item)
 _SCAN = Listing("dynamodb", "Scan", "Items", Item)
 
 
 class Table:
-    def __init__(self, aws: Aws, name: str) -> None:
-        self._aws, self._name = aws, name
+    def __init__(self, aws: Aws, name: str, *, lanes_apart: bool = False) -> None:
+        """`lanes_apart` writes each lane to a partition of its own, as the first release does."""
+        self._aws, self._name, self._lanes_apart = aws, name, lanes_apart
 
     def get(self, key: Key) -> Row | None:
         item = self._aws.call(_GET, TableName=self._name, Key=_key(key), ConsistentRead=True).item
@@ -98,24 +105,40 @@ class Table:
         raise Rejected(f"{self._name} is throttling {what}")
 
     def swap(self, row: Row) -> bool:
+        try:
+            self._aws.call(_PUT, **self._conditional(row))
+        except ClientError as error:
+            # A row that is in a transaction is being changed by someone else too.
+            if code_of(error) not in ("ConditionalCheckFailedException", "TransactionConflictException"):
+                raise
+            return False
+        return True
+
+    def swap_all(self, rows: Sequence[Row]) -> bool:
+        """All or none, of up to `MOST_SWAPPED_AT_ONCE`. It is one call, though DynamoDB bills each row twice."""
+        if len(rows) < 2:
+            return all(map(self.swap, rows))
+        try:
+            self._aws.call(_PUT_ALL, TransactItems=[{"Put": self._conditional(row)} for row in rows])
+        except ClientError as error:
+            if code_of(error) not in ("TransactionCanceledException", "TransactionInProgressException"):
+                raise
+            return False
+        return True
+
+    def _conditional(self, row: Row) -> dict[str, Any]:
         absent: dict[str, Any] = {"ConditionExpression": "attribute_not_exists(pk)"}
         unchanged: dict[str, Any] = {
             "ConditionExpression": "revision = :previous",
             "ExpressionAttributeValues": {":previous": {"N": str(row.revision - 1)}},
         }
-        try:
-            condition = absent if row.revision == 1 else unchanged
-            self._aws.call(_PUT, TableName=self._name, Item=_item(row), **condition)
-        except ClientError as error:
-            if code_of(error) != "ConditionalCheckFailedException":
-                raise
-            return False
-        return True
+        put = {"TableName": self._name, "Item": _item(row, self._lanes_apart)}
+        return put | (absent if row.revision == 1 else unchanged)
 
     def write(self, rows: Sequence[Row] = (), delete: Sequence[Key] = ()) -> None:
         # A batch may not name one key twice.
         requests: dict[Key, Item] = {key: {"DeleteRequest": {"Key": _key(key)}} for key in delete}
-        requests |= {row.key: {"PutRequest": {"Item": _item(row)}} for row in rows}
+        requests |= {row.key: {"PutRequest": {"Item": _item(row, self._lanes_apart)}} for row in rows}
         for some in chunks(list(requests.values()), 25):
             left: Any = {self._name: some}
             for _ in self._attempts("writes"):
@@ -153,32 +176,53 @@ class Table:
         )
         return map(_row, items)
 
-    def due(self, lane: str, now: float) -> list[Key]:
-        """Longest due first. From an index, so it may lag: read each row again before acting on it."""
+    def due(self, now: float) -> list[Key]:
+        """Lane by lane, and newest first, so that no backlog comes before today's news.
+
+        From an index, so it may lag: read each row again before acting on it.
+        """
+        return self._due_in(LANES[0], now)
+
+    def due_apart(self, now: float) -> list[Key]:
+        """The same for what was written with its lanes apart, and `due` therefore misses."""
+        return [key for lane in LANES[1:] for key in self._due_in(lane, now)]
+
+    def _due_in(self, partition: str, now: float) -> list[Key]:
         items = self._aws.pages(
             _QUERY,
             TableName=self._name,
             IndexName="outbox",
             KeyConditionExpression="outbox = :lane AND due <= :now",
-            ExpressionAttributeValues={":lane": {"S": lane}, ":now": {"N": str(int(now))}},
+            ExpressionAttributeValues={":lane": {"S": partition}, ":now": {"N": f"{int(now)}.9"}},
         )
-        return [(item["pk"]["S"], item["sk"]["S"]) for item in items]
+        newest_first = list(items)[::-1]
+        in_order = sorted(newest_first, key=lambda item: LANES.index(_waiting(item)[0]))
+        return [(item["pk"]["S"], item["sk"]["S"]) for item in in_order]
 
 
 def _key(key: Key) -> Item:
     return {"pk": {"S": key[0]}, "sk": {"S": key[1]}}
 
 
-def _item(row: Row) -> Item:
+def _item(row: Row, lanes_apart: bool) -> Item:
     item = _key(row.key) | {"body": {"S": row.body}, "revision": {"N": str(row.revision)}, "format": {"N": str(FORMAT)}}
     if row.expires:
         item["expires"] = {"N": str(int(row.expires))}
     if row.outbox:
-        item |= {"outbox": {"S": row.outbox}, "due": {"N": str(int(row.due))}}
+        partition, tenths = (row.outbox, 0) if lanes_apart else (LANES[0], LANES.index(row.outbox))
+        item |= {"outbox": {"S": partition}, "due": {"N": f"{int(row.due)}.{tenths}"}}
     return item
 
 
+def _waiting(item: Item) -> tuple[str, int]:
+    """Its lane, and when it is due."""
+    if "outbox" not in item:
+        return "", 0
+    seconds, tenths = divmod(round(float(item["due"]["N"]) * 10), 10)
+    return LANES[tenths] if tenths else item["outbox"]["S"], seconds
+
+
 def _row(item: Item) -> Row:
-    key = item["pk"]["S"], item["sk"]["S"]
-    waiting = {"outbox": item["outbox"]["S"], "due": int(item["due"]["N"])} if "outbox" in item else {}
-    return Row(key, item["body"]["S"], int(item["revision"]["N"]), format=int(item["format"]["N"]), **waiting)
+    key, (lane, due) = (item["pk"]["S"], item["sk"]["S"]), _waiting(item)
+    revision, format_ = int(item["revision"]["N"]), int(item["format"]["N"])
+    return Row(key, item["body"]["S"], revision, outbox=lane, due=due, format=format_)
