@@ -1,10 +1,16 @@
 """An AMI roll across the estate."""
 
+import time
 from types import SimpleNamespace
 
 import pytest
 
+from hpc_warden.actions.images import SetImage
 from hpc_warden.engine import staging
+from hpc_warden.model.changes import Hold
+from hpc_warden.store.records import Pause
+from hpc_warden_standin import events
+from tests.simulation.dynamodb import DynamoDb
 
 STAGES = """
 clusters:
@@ -407,3 +413,61 @@ def test_a_listing_of_a_platform_that_is_never_rolled_holds_no_stage(aws, estate
     prove(stack, estate.dev)
 
     assert on(estate.new, estate.all) == ["dev", "test"]
+
+
+@pytest.fixture
+def many(site, monkeypatch):
+    """More than a few clusters, the first of which is the first stage."""
+    monkeypatch.setattr(staging, "_FEW_CLUSTERS", 3)
+    site.services.dynamodb, old = DynamoDb(site.place), site.pcs_image()
+    return [cluster_on(site, name, old) for name in ("dev", "a", "b", "c", "d")]
+
+
+def reads_of_the_roll(stack, step):
+    first = len(stack.aws.calls)
+    step()
+    queries = (call.params for call in stack.aws.calls[first:] if call.operation == "Query")
+    return sum(each["ExpressionAttributeValues"].get(":pk") == {"S": "rolls"} for each in queries)
+
+
+def test_many_clusters_that_wait_share_one_read_and_each_write_has_its_own(site, many, deploy):
+    new = site.pcs_image()
+    stack = deploy(f"clusters: [{{match: {{name: dev}}, stage: 1, continue: true}}, {{images: {{'*': {new}}}}}]")
+    stack.run(4)
+    assert (on(new, many), reads_of_the_roll(stack, stack.run)) == (["dev"], 1)
+
+    many[0].group.replace_nodes()
+    reads = reads_of_the_roll(stack, lambda: (stack.tick(45), stack.run(2)))
+
+    assert (len(on(new, many)), reads >= 4) == (5, True)
+
+
+def test_many_clusters_that_wait_for_the_budget_share_one_read(site, many, deploy):
+    new = site.pcs_image()
+    many[0].cluster.queue("proof", [proof := many[0].cluster.group("proof", image=new)])
+    proof.launch(1, age=9000)
+    stack = deploy(f"{{limits: {{changes_per_hour: 1}}, clusters: [{{images: {{'*': {new}}}}}]}}")
+    stack.run(4)
+
+    assert (len(on(new, many)), reads_of_the_roll(stack, stack.run)) == (1, 1)
+    assert {change.reason for change in stack.report().changes if change.state == "held"} == {
+        "over the budget of 1 changes an hour"
+    }
+
+
+def test_an_undo_stops_the_roll_although_the_last_read_would_let_it_through(site, many, deploy):
+    new = site.pcs_image()
+    many[0].cluster.queue("proof", [proof := many[0].cluster.group("proof", image=new)])
+    proof.launch(1, age=9000)
+    stack = deploy(f"clusters: [{{images: {{'*': {new}}}}}]")
+    stack.store.set("pause", Pause(0))
+    stack.run(2)
+
+    target = next(each.target for each in stack.store.schedules() if each.target.name == "dev")
+    stack.store.hold(target, Hold(f"{SetImage.name} {new}", "0123456789ab", time.time()))
+    stack.store.set("pause", None)
+    stack.wait(31)
+    stack.put(*(events.pcs_call(each.group, "UpdateComputeNodeGroup") for each in many))
+
+    assert on(new, many) == []
+    assert sum("the roll is stopped" in change.reason for change in stack.report().changes) >= 4

@@ -1,7 +1,6 @@
 """The deployed pass: when it runs, and what it leaves in the store."""
 
 from collections import Counter
-from functools import partial
 
 from msgspec import Struct, structs
 
@@ -42,7 +41,7 @@ def reconcile(warden: Warden, queue: WorkQueue, work: Work, interval: float, now
     plan = assessment.plan
     # Before the memory, whose cursors move past these.
     _note_occurrences(warden, assessment)
-    staging.hold_back(plan, assessment.past, partial(staging.stored_estate, warden, now))
+    staging.hold_back_in_a_pass(warden, plan, assessment.past)
     planned = [proposal for proposal in plan.proposals if proposal.change.state == "planned"]
     memory = act(warden, assessment)
     attempted = [proposal.change for proposal in planned if proposal.change.state != "held"]
