@@ -148,6 +148,22 @@ def test_a_later_failure_with_the_same_words_is_told_at_once_by_itself(site, wat
     assert [message.gist for message in stack.messages()[1:]] == ["CRITICAL: c4/cpu: health.failed"]
 
 
+@pytest.mark.parametrize(("alarm", "at_once"), [("Health", ["WARNING", "CRITICAL"]), ("Mem", ["WARNING"])])
+def test_news_within_an_outage_waits_unless_its_severity_is_higher(site, watching, alarm, at_once):
+    clusters, stack = [site.parallelcluster(f"c{number}") for number in range(4)], watching()
+    for cluster in clusters:
+        cluster.set_alarm("Cpu")
+    stack.run()
+
+    clusters[2].set_alarm(alarm)
+    stack.run()
+    within_five_minutes = [subject.partition(":")[0] for subject in stack.subjects()]
+    stack.tick(11)
+
+    assert (within_five_minutes, stack.kinds()) == (at_once, ["opened", "changed"])
+    assert len({message.facts["Incident"] for message in stack.messages()}) == 1
+
+
 def test_an_outage_has_one_reminder_a_day(site, shared_ami, watching, deregister):
     stack = watching()
     deregister(shared_ami)
