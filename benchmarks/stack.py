@@ -21,6 +21,7 @@ import hpc_warden_standin as standin
 from benchmarks.instance import Instance, Invocation
 from benchmarks.template import FUNCTIONS
 from hpc_warden_standin import deployed
+from tests.simulation.dynamodb import DynamoDb
 
 # Lambda may hold a quiet queue's batch this long, whatever the window.
 QUIET_WINDOW = 20
@@ -79,6 +80,16 @@ class Stack:
         for minute in range(minutes):
             for name in ("Sweep", "Notifier"):
                 self.at(time.time() + 60 * minute, partial(self.invoke, name))
+
+    def every_minute(self, name: str, *, while_: Callable[[], bool]) -> None:
+        """One function's rule, from a minute on, for as long as there is other work or `while_` holds."""
+
+        def fire() -> None:
+            if self._agenda or while_():
+                self.at(time.time() + 60, fire)
+                self.invoke(name)
+
+        self.at(time.time() + 60, fire)
 
     def put(self, name: str, event: dict[str, Any]) -> None:
         """One event, alone on a quiet queue."""
@@ -148,15 +159,17 @@ class Stack:
 
 
 @contextmanager
-def running() -> Iterator[Stack]:
-    """With every duty on, and benchmarks/policy.yaml in the layer."""
-    with (
-        standin.served() as aws,
-        deployed(aws),
-        time_machine.travel(time.time(), tick=False) as clock,
-    ):
-        stack = Stack(aws, clock)
-        try:
-            yield stack
-        finally:
-            stack.cool()
+def running(*, large_table: bool = False) -> Iterator[Stack]:
+    """With every duty on, and benchmarks/policy.yaml in the layer.
+
+    Each of moto's queries takes time for the whole table, so a large one is kept by the simulation's DynamoDB.
+    """
+    with standin.served() as aws:
+        if large_table:
+            aws.site().services.dynamodb = DynamoDb(aws.site().place)
+        with deployed(aws), time_machine.travel(time.time(), tick=False) as clock:
+            stack = Stack(aws, clock)
+            try:
+                yield stack
+            finally:
+                stack.cool()

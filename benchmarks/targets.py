@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from benchmarks.template import FUNCTIONS
 
 _HOLDS = {">=": operator.ge, "<=": operator.le, "<": operator.lt}
-# CPU time varies by a quarter between runs, and the notifier's calls a little with how its runs divide the backlog.
-_GROWTH_LIMITS = {"calls": 1.05, "peak_mib": 1, "cpu_seconds": 1.25}
+# CPU time varies by a quarter between runs.
+_GROWTH_LIMITS = {"calls": 1, "peak_mib": 1, "cpu_seconds": 1.25}
 
 
 class Target(NamedTuple):
@@ -61,7 +61,16 @@ def targets(results: dict[str, Any]) -> Iterator[Target]:
                 for kind, limit in (("with_event", 120), ("without_event", 420)):
                     worst = max(waits["worst_seconds"] for waits in value[kind].values())
                     yield Target(f"failure to message {kind}, seconds", worst, "<", limit)
-            case "clusters" | "nodes":
+            case "clusters":
+                yield from _scaling(key, value)
+                most = max(value, key=int)
+                yield Target(
+                    f"the notifier for {most} clusters, calls",
+                    value[most]["functions"]["Notifier"]["calls"],
+                    "<=",
+                    2500,
+                )
+            case "nodes" | "stored":
                 yield from _scaling(key, value)
             case "help_seconds":
                 yield Target("--help, seconds", value, "<=", 0.3)

@@ -4,6 +4,7 @@ import operator
 import re
 import time
 from bisect import bisect_right
+from functools import partial
 
 from hpc_warden_standin.services.base import Refusal, Service
 
@@ -15,6 +16,10 @@ _OUTBOX = ("outbox", "due")
 
 def _value(attribute):
     return float(attribute["N"]) if "N" in attribute else attribute["S"]
+
+
+def _position(names, item):
+    return [_value(item[name]) for name in names]
 
 
 def _size(item):
@@ -168,7 +173,7 @@ class DynamoDb(Service):
     def scan(self, params):
         self._consistent(params)
         table = self._table(params["TableName"])
-        return self._page(table.items.values(), table.key_names, params)
+        return self._page(map(table.items.get, sorted(table.items)), table.key_names, params)
 
     def query(self, params):
         self._consistent(params)
@@ -177,19 +182,16 @@ class DynamoDb(Service):
             names, horizon = (*_OUTBOX, *table.key_names), time.time() - self.index_lag
             shown = (old if at > horizon else table.items.get(key) for key, (at, old) in table.earlier.items())
             items = [{name: item[name] for name in names} for item in shown if item and _OUTBOX[0] in item]
+            items.sort(key=partial(_position, names))
         else:
             names, partition = table.key_names, re.match(r"pk = (:\w+)", expression)[1]
             partition = params["ExpressionAttributeValues"][partition]["S"]
-            items = [item for key, item in table.items.items() if key[0] == partition]
+            items = map(table.items.get, sorted(key for key in table.items if key[0] == partition))
         return self._page(filter(self._test(expression, params), items), names, params)
 
     def _page(self, items, names, params):
         """A page ends after 1 MB has been read, however little of that a filter lets through."""
-
-        def position(item):
-            return [_value(item[name]) for name in names]
-
-        found = sorted(items, key=position)
+        found, position = list(items), partial(_position, names)
         if start := params.get("ExclusiveStartKey"):
             found = found[bisect_right(found, position(start), key=position) :]
         is_wanted = self._test(params["FilterExpression"], params) if "FilterExpression" in params else bool
