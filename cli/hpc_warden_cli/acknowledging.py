@@ -6,13 +6,14 @@ from typing import Any
 import click
 from msgspec import structs
 
+from hpc_warden.aws.operations import chunks
 from hpc_warden.model import Target
 from hpc_warden.notify.bulletins import ack_id
 from hpc_warden.notify.messages import headline
-from hpc_warden.store import Store, decisions, decode
+from hpc_warden.store import Store, decisions, decode, encode
 from hpc_warden.store.decisions import Decision
 from hpc_warden.store.records import Ack, FindingRecord
-from hpc_warden.store.rows import FAILURES_LANE, Key
+from hpc_warden.store.rows import FAILURES_LANE, MOST_SWAPPED_AT_ONCE, Row, Table
 from hpc_warden.text import counted, moment, printable, quoted, timestamp
 from hpc_warden_cli.deployment import Deployment, echo_json, find_stack
 from hpc_warden_cli.errors import plain_errors
@@ -32,9 +33,9 @@ def run_ack(options: Options, stack: str, id_: str, form: str, note: str, second
     # Messages and reports repeat the note.
     ack = Ack(now, deployment.access.caller, quoted(note), now + seconds if seconds else None)
     targets = {schedule.target.key: schedule.target for schedule in store.schedules()}
-    for key, record in records.items():
-        _acknowledge(store, key, ack)
-        decisions.record(store, _decision(record, ack, targets.get(key[0])))
+    for rows in chunks(list(records), MOST_SWAPPED_AT_ONCE):
+        _acknowledge(deployment.table, {row: records[row] for row in rows}, ack)
+        decisions.record(store, *(_decision(records[row], ack, targets.get(row.key[0])) for row in rows))
     findings = [record.finding for record in records.values()]
     if form == "json":
         echo_json(acknowledged=[each.id for each in findings], by=ack.by, note=ack.note, until=timestamp(ack.until))
@@ -47,15 +48,15 @@ def run_ack(options: Options, stack: str, id_: str, form: str, note: str, second
     return FINE
 
 
-def _named(deployment: Deployment, id_: str) -> dict[Key, FindingRecord]:
+def _named(deployment: Deployment, id_: str) -> dict[Row, FindingRecord]:
     """The open findings that the id stands for: one, or those of a message about several."""
-    found: dict[str, dict[Key, FindingRecord]] = {}
+    found: dict[str, dict[Row, FindingRecord]] = {}
     for row in deployment.store.rows.scan("finding#") if len(id_) >= _SHORTEST_ID else ():
         record = decode(row, FindingRecord)
         joint = (ack_id(told.incident, name) for name, told in record.told.items() if told.form != "single")
         for name in (record.finding.id, *joint):
             if name.startswith(id_):
-                found.setdefault(name, {})[row.key] = record
+                found.setdefault(name, {})[row] = record
     if len(found) > 1:
         raise Stop(f"{counted(len(found), 'id')} begin with {id_}; give more of it")
     if not found:
@@ -63,7 +64,7 @@ def _named(deployment: Deployment, id_: str) -> dict[Key, FindingRecord]:
         raise Stop(printable(f"no finding has the id {id_[:80]!r}; {where}"))
     (records,) = found.values()
     # One that flaps is only between two spells.
-    if current := {key: each for key, each in records.items() if not each.closed_at or _is_flapping(each)}:
+    if current := {row: each for row, each in records.items() if not each.closed_at or _is_flapping(each)}:
         return current
     raise Stop(f"that ended at {moment(max(each.closed_at or 0 for each in records.values()))}, and needs no `ack`")
 
@@ -72,12 +73,17 @@ def _is_flapping(record: FindingRecord) -> bool:
     return record.flapping is not None and any(told.open for told in record.told.values())
 
 
-def _acknowledge(store: Store, key: Key, ack: Ack) -> None:
-    def for_the_notifier(_: FindingRecord) -> dict[str, Any]:
-        """Only it has the policy that says when the next reminder is due."""
-        return {"outbox": FAILURES_LANE, "due": ack.at}
+def _acknowledge(table: Table, records: dict[Row, FindingRecord], ack: Ack) -> None:
+    # Only the notifier has the policy that says when the next reminder is due.
+    place: dict[str, Any] = {"outbox": FAILURES_LANE, "due": ack.at}
 
-    store.revise(key, FindingRecord, lambda record: record and structs.replace(record, ack=ack), for_the_notifier)
+    def with_ack(record: FindingRecord | None) -> FindingRecord | None:
+        return record and structs.replace(record, ack=ack)
+
+    revised = [Row(row.key, encode(with_ack(record)), row.revision + 1, **place) for row, record in records.items()]
+    if not table.swap_all(revised):
+        for row in records:
+            Store(table).revise(row.key, FindingRecord, with_ack, lambda _: place)
 
 
 def _decision(record: FindingRecord, ack: Ack, target: Target | None) -> Decision:

@@ -64,7 +64,7 @@ def run_apply(
     results = read_estate(warden, scope, roll, partial(_keep, warden))
     report = structs.replace(report_of(warden, options, scope, results.values()), roll=roll.steps(results.values()))
     left = left_out(warden, report, results.values())
-    table = partial(tables.changes, unplanned=left, scope=scope, for_versions="versions" in only)
+    table = partial(tables.changes, options=options, unplanned=left, scope=scope, for_versions="versions" in only)
     planned = sum(change.state == "planned" for change in report.changes)
     if planned and not (yes or _agreed(report, planned, table)):
         click.echo("Nothing was changed.", err=True)

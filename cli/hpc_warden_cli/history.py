@@ -10,7 +10,8 @@ from msgspec import Struct, structs
 from hpc_warden.model import Target
 from hpc_warden.model.changes import Entry
 from hpc_warden.report import spreadsheet
-from hpc_warden.store import decisions
+from hpc_warden.store import contents, decisions
+from hpc_warden.store.contents import HOLDS, JOURNAL, OVERVIEWS
 from hpc_warden.store.decisions import Decision
 from hpc_warden.store.pauses import covers
 from hpc_warden.store.records import Overview
@@ -57,8 +58,11 @@ def run_history(
 ) -> int:
     matching.check_words(scope)
     records = open_records(options, source)
-    everything = _History(records.store.history()[::-1], decisions.since(records.store, 0)[::-1])
-    found, is_certain = _in_scope(records, scope, everything, since or 0)
+    # A scope may name a cluster that only the older history knows of.
+    start = 0 if scope else since or 0
+    stored = contents.read(records.store, JOURNAL, HOLDS, OVERVIEWS, journal_since=start)
+    everything = _History(stored.journal[::-1], decisions.since(records.store, start)[::-1])
+    found, is_certain = _in_scope(records, scope, everything, since or 0, stored.overviews)
     if limit is None:
         limit = DEFAULT_LIMIT if since is None and form != "csv" else 0
     shown = found.newest(limit)
@@ -68,10 +72,11 @@ def run_history(
     totals += f" within {scope}" if scope else ""
     totals += f", of which {cut}" if cut else ""
     undone = {each.undoes: each.id for each in reversed(everything.changes) if each.change.state == "applied"}
+    held = {hold.entry for hold in stored.holds}
     if form == "table":
-        _as_table(records, shown, undone, totals)
+        _as_table(records, shown, undone, held, totals)
     elif form == "json":
-        _as_json(records, shown, undone, found)
+        _as_json(shown, undone, held, found)
     else:
         output.write(spreadsheet.of_texts(history_items.COLUMNS, map(history_items.as_row, shown.timeline)), None)
     if cut and form != "table":
@@ -79,8 +84,8 @@ def run_history(
     return FINE if is_certain else UNREAD
 
 
-def _as_table(records: Records, shown: _History, undone: dict[str, str], totals: str) -> None:
-    console, held = output.console(), {hold.entry for hold in records.store.holds()}
+def _as_table(records: Records, shown: _History, undone: dict[str, str], held: set[str], totals: str) -> None:
+    console = output.console()
     for item in shown.timeline:
         if isinstance(item, Decision):
             history_items.show_decision(console, item)
@@ -90,8 +95,7 @@ def _as_table(records: Records, shown: _History, undone: dict[str, str], totals:
     tables.heading(console, totals)
 
 
-def _as_json(records: Records, shown: _History, undone: dict[str, str], found: _History) -> None:
-    held = {hold.entry for hold in records.store.holds()}
+def _as_json(shown: _History, undone: dict[str, str], held: set[str], found: _History) -> None:
     echo_json(
         changes=[
             history_items.public_change(entry) | {"undone_by": undone.get(entry.id, ""), "held": entry.id in held}
@@ -103,9 +107,11 @@ def _as_json(records: Records, shown: _History, undone: dict[str, str], found: _
     )
 
 
-def _in_scope(records: Records, scope: Scope, everything: _History, since: float) -> tuple[_History, bool]:
+def _in_scope(
+    records: Records, scope: Scope, everything: _History, since: float, stored: list[Overview]
+) -> tuple[_History, bool]:
     """Also says whether what the scope matches is certain."""
-    known, is_certain = _known(records, scope, everything)
+    known, is_certain = _known(records, scope, everything, stored)
     overviews = {cluster.target: cluster for cluster in known.clusters if cluster.target.id}
     clusters = [each.target for each in known.clusters if scope.reaches(each.target) and owns(scope, each)]
 
@@ -128,17 +134,17 @@ def _in_scope(records: Records, scope: Scope, everything: _History, since: float
         [entry for entry in changes if scope.has(entry.target, entry.owner, entry.change.rules)],
         list(filter(has_decision, decided)),
     )
-    unsure = [each.target for each in overviews.values() if may_own(scope, each) and not owns(scope, each)]
+    unsure = {each.target for each in overviews.values() if may_own(scope, each) and not owns(scope, each)}
     if unowned := sum(not each.owner and each.target in unsure and scope.reaches(each.target) for each in changes):
         click.echo(f"Left out {counted(unowned, 'change')} whose owner could not be read.", err=True)
     return found, is_certain and not unowned
 
 
-def _known(records: Records, scope: Scope, everything: _History) -> tuple[Known, bool]:
+def _known(records: Records, scope: Scope, everything: _History, stored: list[Overview]) -> tuple[Known, bool]:
     """The clusters that the history names, which may be gone, and those that are watched."""
     past = _named_in(everything)
     if not replace(scope, rule=()):
-        return Known((), [*past.clusters, *records.store.overviews()], []), True
+        return Known((), [*past.clusters, *stored], []), True
     # The local journal needs no credentials while it has the answer itself.
     lacks_owners = scope.owner and not all(entry.owner for entry in everything.changes)
     if records.deployment is None and not lacks_owners and _matches(scope, past):

@@ -52,8 +52,9 @@ class FileRows:
     def prefixed(self, partition: str, prefix: str) -> Iterator[Row]:
         return self._select("pk = ? AND instr(sk, ?) = 1", partition, prefix)
 
-    def scan(self, prefix: str) -> Iterator[Row]:
-        return self._select("instr(sk, ?) = 1", prefix)
+    def scan(self, *prefixes: str, start: str = "") -> Iterator[Row]:
+        wanted = " OR ".join(["instr(sk, ?) = 1"] * len(prefixes))
+        return self._select(f"({wanted}) AND sk >= ?", *prefixes, start)
 
     def swap(self, row: Row) -> bool:
         with self._lock, self._database as database:

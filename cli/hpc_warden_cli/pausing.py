@@ -7,7 +7,9 @@ from itertools import product
 import click
 
 from hpc_warden.model import Target
-from hpc_warden.store import decisions
+from hpc_warden.model.changes import Hold
+from hpc_warden.store import contents, decisions
+from hpc_warden.store.contents import HOLDS
 from hpc_warden.store.decisions import Decision
 from hpc_warden.store.pauses import covers, row_name
 from hpc_warden.store.records import Pause
@@ -15,7 +17,7 @@ from hpc_warden.text import counted, listed, printable
 from hpc_warden_cli import matching, pauses
 from hpc_warden_cli.deployment import echo_json
 from hpc_warden_cli.errors import plain_errors
-from hpc_warden_cli.history_items import about_change, entry_in
+from hpc_warden_cli.history_items import about_change
 from hpc_warden_cli.options import FINE, UNREAD, Options, Stop
 from hpc_warden_cli.records import Records, Unlisted, open_records
 from hpc_warden_cli.scope import Globs, Scope
@@ -90,9 +92,10 @@ def run_resume(options: Options, source: Source, scope: Scope, form: str, change
     records, is_certain = open_records(options, source), True
     if change is None:
         lines, is_certain = _resume(records, scope, reason)
-    else:
-        lines = [_release(records, change, reason)]
-    left, held = records.store.pauses(time.time()), [hold.entry for hold in records.store.holds()]
+    holds = contents.read(records.store, HOLDS).holds
+    if change is not None:
+        lines = [_release(records, holds, change, reason)]
+    left, held = records.store.pauses(time.time()), [hold.entry for hold in holds if hold.entry != change]
     if form == "json":
         click.echo("\n".join(map(printable, lines)), err=True)
         echo_json(**pauses.fields(left), held=held)
@@ -165,13 +168,14 @@ def _still_paused(records: Records, scope: Scope, left: list[Pause]) -> list[str
     return lines
 
 
-def _release(records: Records, change: str, reason: str) -> str:
-    store = records.store
-    if not store.release(change):
-        known = listed([hold.entry for hold in store.holds()])
+def _release(records: Records, holds: dict[Hold, set[str]], change: str, reason: str) -> str:
+    store, its_own = records.store, {hold: partitions for hold, partitions in holds.items() if hold.entry == change}
+    if not its_own:
+        known = listed([hold.entry for hold in holds])
         raise Stop(printable(f"no undo holds change {change!r}; held now: {known}"))
+    store.release(change, set().union(*its_own.values()))
     release = Decision(kind="release", at=time.time(), by=records.caller(), reason=reason, about=change)
-    entry = entry_in(store, change)
+    entry = contents.undone(store, its_own).get(change)
     # A hold may outlast its change's entry.
     decisions.record(store, about_change(release, entry) if entry else release)
     return f"Released {change}: it is made again if the policy still calls for it."

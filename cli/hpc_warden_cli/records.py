@@ -5,10 +5,11 @@ import time
 
 from msgspec import Struct
 
-from hpc_warden.engine.compliance import stored_report
+from hpc_warden.engine.compliance import report_from
 from hpc_warden.model.changes import DUTIES
 from hpc_warden.rules.way_back import suggested
-from hpc_warden.store import Store
+from hpc_warden.store import Store, contents
+from hpc_warden.store.contents import FINDINGS, OVERVIEWS
 from hpc_warden_cli.connection import connect
 from hpc_warden_cli.deployment import Deployment, find_stack
 from hpc_warden_cli.journal_file import local_store
@@ -44,8 +45,8 @@ class Records(Struct, frozen=True):
 
     def watched(self, scope: Scope) -> Known:
         if self.deployment:
-            home = self.deployment.access.own
-            return known_to_stack(self.store, stored_report(self.store, home, time.time()), home.account)
+            home, found = self.deployment.access.own, contents.read(self.store, FINDINGS, OVERVIEWS)
+            return known_to_stack(self.store, report_from(found, self.store, home, time.time()), home.account)
         try:
             warden = warden_for(self.options, self.source, scope, DUTIES, create=False)
         except Stop as error:

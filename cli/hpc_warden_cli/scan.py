@@ -35,6 +35,7 @@ from hpc_warden_cli.rolling import Roll
 from hpc_warden_cli.scope import Scope, matches
 from hpc_warden_cli.source import Source
 from hpc_warden_cli.state import warden_for
+from hpc_warden_cli.upgrade import again
 from hpc_warden_cli.walk import walk
 
 
@@ -121,6 +122,7 @@ def report_of(
         previous,
         warden.access.own.region,
     )
+    report = again.in_remedies(report, options)
     # `--rule` alone leaves no cluster out, so an entry of the policy that matches none can still be told.
     by_rule_alone = scope == Scope(rule=scope.rule) and not options.region
     if warden.whole_estate or (by_rule_alone and matches(scope.rule, coverage.UNMATCHED.id)):
@@ -141,7 +143,7 @@ def run_scan(
     billing = not scope.picks_clusters and scope.has(Target.of_account(warden.access.account), "", [INACTIVE.id])
     depth = structs.replace(warden.depth, ask_slurm=slurm, waste=waste, billing=billing)
     warden = structs.replace(warden, depth=depth, prices=PriceBook())
-    show = partial(output.emit, form=form, path=path, table=partial(tables.findings, scope=scope))
+    show = partial(output.emit, form=form, path=path, table=partial(tables.findings, scope=scope, options=options))
     if compares:
         report = _compared_with_the_last(warden, options, scope, show)
     else:
@@ -190,7 +192,10 @@ def run_plan(
     report = structs.replace(report_of(warden, options, scope, results), roll=roll.steps(results))
     left = left_out(warden, report, results)
     output.emit(
-        report, form, path, partial(tables.changes, unplanned=left, scope=scope, for_versions="versions" in only)
+        report,
+        form,
+        path,
+        partial(tables.changes, options=options, unplanned=left, scope=scope, for_versions="versions" in only),
     )
     return exit_code(report, unplanned.faults_the_policy(left))
 

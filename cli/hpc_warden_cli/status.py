@@ -4,11 +4,11 @@ import time
 
 from msgspec import structs
 
-from hpc_warden.engine.compliance import stored_report
+from hpc_warden.engine.compliance import read_for_report, report_from
 from hpc_warden.model.changes import Hold
 from hpc_warden.model.findings import Unread
 from hpc_warden.report import Report
-from hpc_warden.store import DAY, Store
+from hpc_warden.store import DAY, Store, contents
 from hpc_warden.store.pauses import covers
 from hpc_warden.store.records import Pause
 from hpc_warden.text import duration, listed, moment, timestamp
@@ -19,6 +19,7 @@ from hpc_warden_cli.narrowing import has_change, known_to_stack, narrowed
 from hpc_warden_cli.options import Options
 from hpc_warden_cli.scan import exit_code, has_finding
 from hpc_warden_cli.scope import Scope
+from hpc_warden_cli.upgrade import again
 
 # It runs every minute, and a run that is missed is not retried.
 _STALE_SWEEP_SECONDS = 5 * 60
@@ -39,10 +40,9 @@ def _pauses_in(scope: Scope, store: Store, report: Report, now: float) -> list[P
     return [pause for pause in store.pauses(now) if not scope or matters(pause)]
 
 
-def _holds_in(scope: Scope, store: Store, report: Report) -> dict[Hold, str]:
+def _holds_in(scope: Scope, store: Store, report: Report, holds: dict[Hold, set[str]]) -> dict[Hold, str]:
     """Each with what it holds, in words. One whose change has left the journal cannot be placed, and so stays."""
-    holds = store.holds()
-    entries = {entry.id: entry for entry in store.history()} if holds else {}
+    entries = contents.undone(store, holds)
     clusters = {cluster.target: cluster for cluster in report.clusters}
     found = {}
     for hold in holds:
@@ -58,14 +58,16 @@ def run_status(options: Options, stack: str, scope: Scope, form: str, fail_on: s
     matching.check_words(scope)
     deployment, now = find_stack(options, stack), time.time()
     store, home = deployment.store, deployment.access.own
-    report = stored_report(store, home, now, ended_since=now - DAY if since is None else since)
+    found = read_for_report(store, now)
+    report = report_from(found, store, home, now, ended_since=now - DAY if since is None else since)
+    report = again.in_remedies(report, options)
     if since is None:
         report = structs.replace(report, ended=report.incidents)
     if scope:
         known = known_to_stack(store, report, home.account)
         matching.check_names(scope, known)
         report = narrowed(scope, report, known.accounts)
-    in_force, holds = _pauses_in(scope, store, report, now), _holds_in(scope, store, report)
+    in_force, holds = _pauses_in(scope, store, report, now), _holds_in(scope, store, report, found.holds)
     swept_at, stale, sweep = last_sweep(store, now)
     if stale:
         gap = Unread(home.account, home.region, "", "", "sweep", f"{sweep}; run {deployment.command('doctor')}")
@@ -93,5 +95,5 @@ def run_status(options: Options, stack: str, scope: Scope, form: str, fail_on: s
         for hold, subject in holds.items():
             release = deployment.command(f"resume --change {hold.entry}")
             tables.row(console, "held", subject, aside=f"Undone at {moment(hold.at)}. {release} releases it.")
-        tables.findings(report, console, scope)
+        tables.findings(report, console, scope, options=options)
     return exit_code(report, has_finding(report, fail_on))

@@ -18,7 +18,9 @@ from hpc_warden.platforms.registry import action_of
 from hpc_warden.report import Report, upgrades
 from hpc_warden.report.standings import place, tag_coverage
 from hpc_warden.text import counted, dollars, moment, printable
+from hpc_warden_cli.options import Options
 from hpc_warden_cli.scope import EVERYTHING, Scope
+from hpc_warden_cli.upgrade import again
 
 T = TypeVar("T", Finding, Change)
 
@@ -59,7 +61,7 @@ def _by_cluster(console: Console, items: Iterable[T]) -> Iterable[T]:
         yield from found
 
 
-def findings(report: Report, console: Console, scope: Scope = EVERYTHING) -> None:
+def findings(report: Report, console: Console, scope: Scope = EVERYTHING, *, options: Options) -> None:
     for finding in _by_cluster(console, report.findings):
         title = f"{finding.rule}  {finding.resource}{_standing(report, finding)}"
         row(console, finding.severity, title, finding.summary, f"Fix: {finding.remedy}")
@@ -69,8 +71,8 @@ def findings(report: Report, console: Console, scope: Scope = EVERYTHING) -> Non
     parts = [f"{counts[severity]:,} {severity}" for severity in reversed(SEVERITIES)]
     close(report, console, [*parts, f"{len(report.exempt):,} exempt"], scope)
     if planned := sum(change.state == "planned" for change in report.changes):
-        plan = f"hpc-warden plan {scope}".strip()
-        console.print(f"`{plan}` shows {counted(planned, 'change')} that would help.", soft_wrap=True)
+        plan = f"hpc-warden plan {scope}".strip() + again.for_the_estate(options)
+        console.print(printable(f"`{plan}` shows {counted(planned, 'change')} that would help."), soft_wrap=True)
 
 
 def _standing(report: Report, finding: Finding) -> str:
@@ -127,6 +129,7 @@ def changes(
     unplanned: Sequence[Finding] = (),
     scope: Scope = EVERYTHING,
     *,
+    options: Options,
     for_versions: bool = False,
 ) -> None:
     for change in _by_cluster(console, report.changes):
@@ -150,8 +153,8 @@ def changes(
         parts = [*(parts or ["nothing to apply"]), f"{behind:,} behind on versions"]
     close(report, console, parts or ["no changes"], scope)
     if behind:
-        upgrade = f"hpc-warden upgrade {replace(scope, rule=())}".strip()
-        console.print(f"`apply` upgrades no cluster. `{upgrade}` shows the way for each.", soft_wrap=True)
+        upgrade = f"hpc-warden upgrade {replace(scope, rule=())}".strip() + again.for_the_estate(options)
+        console.print(printable(f"`apply` upgrades no cluster. `{upgrade}` shows the way for each."), soft_wrap=True)
 
 
 def _behind(report: Report, scope: Scope) -> int:

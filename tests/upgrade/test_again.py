@@ -67,3 +67,24 @@ def test_a_command_for_aws_is_told_its_account_and_not_given_the_profile(site, c
 
     assert "--profile" not in found.command
     assert f"with credentials for account {found.account}\n{found.command}\n" in cli("upgrade", "train").stdout
+
+
+@pytest.mark.parametrize("command", ["scan", "plan", "apply", "status"])
+def test_other_commands_repeat_the_options_too(site, operated, cli, command):
+    site.parallelcluster("old", version="3.1.0")
+    if command == "status":
+        operated().run()
+
+    found = printed(cli(command, *GIVEN).stdout)
+
+    assert found
+    for words in map(shlex.split, found):
+        assert [words[words.index(option) + 1] for option in GIVEN[::2]] == list(GIVEN[1::2])
+
+
+def test_check_names_the_policy_for_a_conversion(cli):
+    Path("lab.yaml").write_text("{Image: {Os: alinux2}, HeadNode: {}, Scheduling: {SlurmQueues: []}}")
+
+    found = printed(cli("check", "lab.yaml", *GIVEN[:2]).stdout)
+
+    assert found == ["hpc-warden upgrade --config lab.yaml --policy 'our policy.yaml'"]

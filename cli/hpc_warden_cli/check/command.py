@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec import structs
@@ -23,13 +24,15 @@ from hpc_warden_cli.check.judging import judge
 from hpc_warden_cli.check.subject import Given, Located, Occasion, Subject
 from hpc_warden_cli.check.values import CannotJudge, Document, Loss
 from hpc_warden_cli.options import FINE, FOUND, UNREAD, Options
+from hpc_warden_cli.upgrade import again
 from hpc_warden_cli.validate import load_policy
 
 
 def run_check(options: Options, paths: Sequence[Path], given: Given, form: str, path: Path | None, fail_on: str) -> int:
     output.check_writable(path)
     policy, now = load_policy(options), time.time()
-    occasions = (Occasion(file=each.as_posix(), policy=policy, given=given, now=now) for each in dict.fromkeys(paths))
+    occasion = partial(Occasion, policy=policy, given=given, now=now, flags=again.flags(options))
+    occasions = (occasion(file=each.as_posix()) for each in dict.fromkeys(paths))
     results = list(map(_check, occasions))
     formats.emit(results, form, path)
     failing = SEVERITIES[SEVERITIES.index(fail_on) :] if fail_on in SEVERITIES else ()

@@ -49,7 +49,7 @@ def judge(subject: Subject) -> list[Located]:
     located = []
     for finding in (finding for finding in findings if finding.check in _ASPECTS):
         part, spot = _place_of(finding, parts[finding.resource], subject)
-        for_a_file = structs.replace(finding, remedy=remedy_for(finding, entry.versions, config_file))
+        for_a_file = structs.replace(finding, remedy=remedy_for(finding, entry.versions, config_file, occasion.flags))
         located.append(subject.locate(doubts.lowered(for_a_file, part), part, spot))
     return [*located, *doubts.findings]
 

@@ -64,9 +64,9 @@ def _option_for(unknown: str) -> str:
     return ""
 
 
-def remedy_for(finding: Finding, versions: Versions, config_file: str) -> str:
+def remedy_for(finding: Finding, versions: Versions, config_file: str, flags: str) -> str:
     """`config_file` is the file's name, if it is a ParallelCluster config by itself."""
-    convert = f" `hpc-warden upgrade --config {shlex.quote(config_file)}` converts it." if config_file else ""
+    convert = f" `hpc-warden upgrade --config {shlex.quote(config_file)}{flags}` converts it." if config_file else ""
     match finding.check, finding.rule:
         case _, "versions.parallelcluster":
             demand = releases.demand(versions.parallelcluster)
@@ -93,4 +93,4 @@ def remedy_for(finding: Finding, versions: Versions, config_file: str) -> str:
             return "Choose an approved instance type. Where it is deployed already, that replaces its nodes."
         case _, "mappings.drift" | "mappings.missing-queue" | "mappings.unknown-group":
             return "Make the file agree with `queues` in the policy, or change that."
-    return finding.remedy
+    return finding.remedy.replace("`hpc-warden upgrade`", f"`hpc-warden upgrade{flags}`")

@@ -36,6 +36,8 @@ class Occasion(Struct, frozen=True, kw_only=True):
     policy: Policy
     given: Given
     now: float
+    flags: str
+    """The options that a command in a remedy has to repeat."""
 
     def evidence(self, snapshot: Snapshot, policy: Policy) -> Evidence:
         return Evidence(snapshot=snapshot, policy=policy, now=self.now)

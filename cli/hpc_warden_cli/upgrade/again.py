@@ -4,7 +4,11 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from hpc_warden.model import Target
+from hpc_warden.model.findings import Finding
+from hpc_warden.report import Report
 from hpc_warden.rules.commands import command
 from hpc_warden_cli.options import Options
 
@@ -29,3 +33,14 @@ def with_flags(text: str, target: Target, options: Options) -> str:
     """Adds them to each `upgrade_command` in the text. The rules, which write those, know of no command line."""
     ending = command(target, "", platform=target.platform, account=target.account).strip("`")
     return text.replace(ending, ending + flags(options))
+
+
+def in_remedies(report: Report, options: Options) -> Report:
+    def with_them(finding: Finding) -> Finding:
+        if "`hpc-warden upgrade " not in finding.remedy:
+            return finding
+        place = Target(finding.account, finding.region, finding.platform, finding.cluster, "")
+        return structs.replace(finding, remedy=with_flags(finding.remedy, place, options))
+
+    findings, exempt = (list(map(with_them, each)) for each in (report.findings, report.exempt))
+    return structs.replace(report, findings=findings, exempt=exempt)

@@ -16,7 +16,8 @@ from hpc_warden.notify.channels import Channels
 from hpc_warden.policy import day_of
 from hpc_warden.report import Baseline, Report, assemble, with_endings, with_unmatched
 from hpc_warden.report.formats import FORMATS
-from hpc_warden.store import DAY, WEEK, Store, ended
+from hpc_warden.store import DAY, WEEK, Store, contents, ended
+from hpc_warden.store.contents import FINDINGS, HOLDS, JOURNAL, OVERVIEWS, Contents
 from hpc_warden.store.records import Overview, Schedule
 from hpc_warden.text import moment
 
@@ -26,8 +27,26 @@ _CONSOLES = {"aws-us-gov": "console.amazonaws-us-gov.com", "aws-cn": "console.am
 def stored_report(
     store: Store, home: Aws, now: float, previous: Baseline | None = None, ended_since: float | None = None
 ) -> Report:
+    return report_from(read_for_report(store, now, previous), store, home, now, previous, ended_since)
+
+
+def read_for_report(store: Store, now: float, previous: Baseline | None = None) -> Contents:
+    since = previous.at if previous else now - DAY
+    found = contents.read(store, JOURNAL, FINDINGS, HOLDS, OVERVIEWS, journal_since=since)
+    found.journal = [entry for entry in found.journal if entry.at > since]
+    return found
+
+
+def report_from(
+    found: Contents,
+    store: Store,
+    home: Aws,
+    now: float,
+    previous: Baseline | None = None,
+    ended_since: float | None = None,
+) -> Report:
     """A target that has not had its pass lately counts as unread, whatever its last one found."""
-    seen = {overview.target: overview for overview in store.overviews()}
+    seen = {overview.target: overview for overview in found.overviews}
     overviews = []
     for schedule in store.schedules() or [Schedule(Target.of_account(home.account), 0)]:
         target = schedule.target
@@ -36,9 +55,9 @@ def stored_report(
             stale = {"cluster": f"it has not been read since {moment(schedule.passed_at)}"}
             overview = Overview(target=target, owner=overview.owner, unread=overview.unread | stale)
         overviews.append(overview)
-    records = list(store.finding_records())
+    records = found.records
     findings = [record.finding for record in records if not record.closed_at]
-    changes = [entry.change for entry in store.history() if entry.at > (previous.at if previous else now - DAY)]
+    changes = [entry.change for entry in found.journal]
     changes += [change for overview in overviews for change in overview.held]
     report = assemble(now, home.partition, findings, changes, overviews, previous, home.region)
     return msgspec.structs.replace(

@@ -72,7 +72,7 @@ def undo(warden: Warden, entry: Entry, shown: Reversal, now: float) -> Entry:
         if earlier:
             store.hold(entry.target, earlier)
         else:
-            store.release(entry.id)
+            store.release(entry.id, [entry.target.key])
         raise
 
 

@@ -38,12 +38,13 @@ def decode(row: Row, kind: type[T]) -> T:
     return cast(T, format_1.cleaned(value)) if row.format == 1 else value
 
 
-def _since(at: float) -> str:
+def journal_from(at: float) -> str:
+    """The sort key at which the journal reaches that time. A target's other rows all come after it."""
     return f"change#{max(at, 0):014.3f}"
 
 
 def _entry_key(entry: Entry) -> Key:
-    return entry.target.key, f"{_since(entry.at)}#{entry.id}"
+    return entry.target.key, f"{journal_from(entry.at)}#{entry.id}"
 
 
 def _kept(entry: Entry) -> dict[str, Any]:
@@ -106,7 +107,7 @@ class Store:
 
     def past(self, target: Target, now: float) -> Past:
         past = Past()
-        for row in self._rows.query(target.key, _since(now - DAY)):
+        for row in self._rows.query(target.key, journal_from(now - DAY)):
             match row.key[1].partition("#")[0]:
                 case "change":
                     past.journal.append(decode(row, Entry))
@@ -185,10 +186,10 @@ class Store:
     def holds(self) -> list[Hold]:
         return list(dict.fromkeys(self._all("hold#", Hold)))
 
-    def release(self, entry_id: str) -> bool:
-        keys = [row.key for row in self._rows.scan("hold#") if decode(row, Hold).entry == entry_id]
-        self._rows.write(delete=keys)
-        return bool(keys)
+    def release(self, entry_id: str, partitions: Iterable[str]) -> None:
+        """Ends the holds that the undo of an entry left in these targets' partitions, and their copies."""
+        rows = (row for each in sorted({*partitions, ROLLS}) for row in self._rows.prefixed(each, "hold#"))
+        self._rows.write(delete=[row.key for row in rows if decode(row, Hold).entry == entry_id])
 
     def schedules(self) -> list[Schedule]:
         return [decode(row, Schedule) for row in self._rows.query(_SCHEDULE)]

@@ -36,9 +36,13 @@ def _since(at: float) -> str:
     return f"decision#{max(at, 0):017.6f}"
 
 
-def record(store: Store, decision: Decision) -> None:
+def _row(decision: Decision) -> Row:
     key, body = (_PARTITION, f"{_since(decision.at)}#{decision.id}"), msgspec.json.encode(decision).decode()
-    store.rows.write([Row(key, body, expires=decision.at + JOURNAL_DAYS * DAY)])
+    return Row(key, body, expires=decision.at + JOURNAL_DAYS * DAY)
+
+
+def record(store: Store, *decided: Decision) -> None:
+    store.rows.write(list(map(_row, decided)))
 
 
 def since(store: Store, at: float) -> list[Decision]:

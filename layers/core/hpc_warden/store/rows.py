@@ -46,8 +46,8 @@ class Rows(Protocol):
     def prefixed(self, partition: str, prefix: str) -> Iterator[Row]:
         """A partition's rows whose sort key has the prefix."""
 
-    def scan(self, prefix: str) -> Iterator[Row]:
-        """Rows of every partition whose sort key has the prefix."""
+    def scan(self, *prefixes: str, start: str = "") -> Iterator[Row]:
+        """Rows of every partition whose sort key has one of the prefixes, from `start` on."""
 
 
 # DynamoDB's attribute names are ours, and not in its model.
@@ -166,12 +166,14 @@ class Table:
         )
         return map(_row, items)
 
-    def scan(self, prefix: str) -> Iterator[Row]:
+    def scan(self, *prefixes: str, start: str = "") -> Iterator[Row]:
+        values = {f":prefix{number}": {"S": prefix} for number, prefix in enumerate(prefixes)}
+        wanted = " OR ".join(f"begins_with(sk, {name})" for name in values)
         items = self._aws.pages(
             _SCAN,
             TableName=self._name,
-            FilterExpression="begins_with(sk, :prefix)",
-            ExpressionAttributeValues={":prefix": {"S": prefix}},
+            FilterExpression=f"({wanted}) AND sk >= :start",
+            ExpressionAttributeValues=values | {":start": {"S": start or min(prefixes)}},
             ConsistentRead=True,
         )
         return map(_row, items)
