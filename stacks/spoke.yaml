@@ -114,6 +114,7 @@ Resources:
                   - ec2:DescribeInstanceTypes
                   - ec2:DescribeKeyPairs
                   - ec2:DescribeLaunchTemplateVersions
+                  - ec2:DescribeNetworkInterfaces
                   - ec2:DescribePlacementGroups
                   - ec2:DescribeSecurityGroups
                   - ec2:DescribeSubnets

@@ -86,7 +86,8 @@ def build(site):
         make(stored, tags=crowded)
     own = ", ".join([storage.file_cache(), storage.fsx_volume()[0], site.reservation()])
 
-    nodes = [*cpu.launch(), *cpu.launch(tags={k: v for k, v in FULL.items() if k != "Key0"}), *spot.launch()]
+    # So many that their volumes and interfaces are read by id.
+    nodes = [*cpu.launch(201), *cpu.launch(tags={k: v for k, v in FULL.items() if k != "Key0"}), *spot.launch()]
     sent = [
         *(events.instance_state(node, "running") for node in (*nodes, *broken.launch())),
         events.pcs_call(queue, "UpdateQueue", error="ConflictException"),

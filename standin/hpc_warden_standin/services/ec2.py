@@ -15,7 +15,7 @@ from .ec2_filters import candidates, matching
 from .instance import Launch, Node
 from .instance_types import instance_types
 
-MAX_TAGGED_RESOURCES = 1000
+MAX_TAGGED_RESOURCES = MAX_DESCRIBED_IDS = 1000
 
 # By id prefix: the resource type, and the error for an id that does not exist.
 _KINDS = {
@@ -269,18 +269,29 @@ class Ec2(Service):
         return {"RouteTables": [{"VpcId": self.vpc, "Routes": [{"GatewayId": "local", "State": "active"}]}]}
 
     def describe_volumes(self, params: Json) -> Json:
-        """Those that were added, or by the filter `attachment.instance-id` an instance's root volume."""
+        """Those that were added. Root volumes are found by id, or by the filter `attachment.instance-id`."""
         match params.get("Filters"):
             case [{"Name": "attachment.instance-id", "Values": ids}]:
                 nodes = [self.nodes[id_] for id_ in ids if id_ in self.nodes and self.nodes[id_].state != "terminated"]
-                roots = {node.volume: {"InstanceId": node.id, "Device": "/dev/xvda"} for node in nodes}
-                return {"Volumes": [{"VolumeId": id_, "Size": 40, "Attachments": [at]} for id_, at in roots.items()]}
+                return {"Volumes": [self._volume(node.volume) for node in nodes]}
         alive = [node for node in self.nodes.values() if node.state != "terminated"]
         attached = {id_ for node in alive for id_ in (node.volume, *node.other_volumes)}
         for id_, record in self.records.items():
             if id_.startswith("vol-") and record.get("State") in (None, "available", "in-use"):
                 record["State"] = "in-use" if id_ in attached else "available"
+        if "VolumeIds" in params and "Filters" not in params:
+            return {"Volumes": list(map(self._volume, self._named(params, "VolumeIds")))}
         return self._describe(params, "vol-", "Volume", {"volume-id": "VolumeId", "status": "State"})
+
+    def _volume(self, id_: str) -> Json:
+        record = self._owners[id_].volume_record() if id_ in self._owners else self.records[id_]
+        return record | {"Tags": tag_list(self.tags[id_]) or None}
+
+    def describe_network_interfaces(self, params: Json) -> Json:
+        if "Filters" in params or not (ids := self._named(params, "NetworkInterfaceIds")):
+            raise Refusal("NotImplemented", "The stand-in finds network interfaces only by id.")
+        records = (self._owners[id_].interface_record() | {"TagSet": tag_list(self.tags[id_])} for id_ in ids)
+        return {"NetworkInterfaces": list(records)}
 
     def describe_addresses(self, params: Json) -> Json:
         fields = {"public-ip": "PublicIp", "allocation-id": "AllocationId"}
@@ -386,7 +397,7 @@ class Ec2(Service):
         names: list[str] = params.get(member, [])
         if names and "MaxResults" in params:
             raise Refusal("InvalidParameterCombination", f"The parameter {member} cannot be used with maxResults")
-        self.require(names)
+        self.require(self.at_most(MAX_DESCRIBED_IDS, names))
         return names
 
     def _page(

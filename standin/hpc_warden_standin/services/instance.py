@@ -156,6 +156,30 @@ class Node:
                 record["BlockDeviceMappings"].append({"DeviceName": f"/dev/sd{chr(ord('b') + number)}", "Ebs": ebs})
         return record
 
+    def volume_record(self) -> Json:
+        """Its root volume, as DescribeVolumes gives it."""
+        attachment = {"VolumeId": self.volume, "InstanceId": self.id, "Device": "/dev/xvda", "State": "attached"}
+        return {
+            "VolumeId": self.volume,
+            "Size": 40,
+            "SnapshotId": self.launch.image.replace("ami-", "snap-"),
+            "AvailabilityZone": f"{self.launch.place.region}a",
+            "State": "in-use",
+            "CreateTime": self.launch.time,
+            "VolumeType": "gp3",
+            "Iops": 3000,
+            "Throughput": 125,
+            "Encrypted": False,
+            "MultiAttachEnabled": False,
+            "Attachments": [attachment | {"AttachTime": self.launch.time, "DeleteOnTermination": True}],
+        }
+
+    def interface_record(self) -> Json:
+        """Its interface, as DescribeNetworkInterfaces gives it."""
+        record: Json = self._network()["NetworkInterfaces"][0]
+        record["Attachment"] |= {"InstanceId": self.id, "InstanceOwnerId": self.launch.place.account}
+        return record | {"AvailabilityZone": f"{self.launch.place.region}a", "RequesterManaged": False}
+
     def _network(self) -> Json:
         launch, address = self.launch, str(_FIRST_ADDRESS + self.number)
         names = {"PrivateIpAddress": address, "PrivateDnsName": f"ip-{address.replace('.', '-')}.ec2.internal"}

@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
+from typing import TypeVar
 
+from botocore.exceptions import ClientError
 from msgspec import Struct, field
 
 from hpc_warden.aws.calls import Aws
@@ -15,7 +17,10 @@ from hpc_warden.model import Tags
 from hpc_warden.model.resources import Node
 from hpc_warden.model.spend import PREPAID, Usage
 
+T = TypeVar("T")
+
 FILTER_VALUES = 200
+_DESCRIBE_IDS = 1000
 # EC2 takes 1,000, and advises fewer.
 _TAG_IDS = 500
 _MOST_SPLITS = 40
@@ -74,6 +79,16 @@ class _Reservation(Pascal):
     instances: tuple[_Instance, ...] = ()
 
 
+class _TaggedVolume(Pascal):
+    id: str = field(name="VolumeId")
+    tags: tuple[Tag, ...] = ()
+
+
+class _TaggedInterface(Pascal):
+    id: str = field(name="NetworkInterfaceId")
+    tags: tuple[Tag, ...] = field(name="TagSet", default=())
+
+
 class _ResourceTag(Pascal):
     resource_id: str
     key: str
@@ -81,6 +96,8 @@ class _ResourceTag(Pascal):
 
 
 DESCRIBE_INSTANCES = Listing("ec2", "DescribeInstances", "Reservations", _Reservation)
+_DESCRIBE_VOLUMES = Listing("ec2", "DescribeVolumes", "Volumes", _TaggedVolume)
+_DESCRIBE_INTERFACES = Listing("ec2", "DescribeNetworkInterfaces", "NetworkInterfaces", _TaggedInterface)
 _DESCRIBE_TAGS = Listing("ec2", "DescribeTags", "Tags", _ResourceTag)
 CREATE_TAGS = Operation("ec2", "CreateTags", Nothing)
 DELETE_TAGS = Operation("ec2", "DeleteTags", Nothing)
@@ -125,14 +142,34 @@ class Instance(Struct, frozen=True):
 
 
 def instances(aws: Aws, name: str, values: Sequence[str]) -> list[Instance]:
-    """By filter, even for ids: a filter leaves unknown ids out, where a list of ids fails on them."""
-    found = {
-        raw.instance_id: _instance(raw)
-        for some in chunks(values, FILTER_VALUES)
-        for reservation in aws.pages(DESCRIBE_INSTANCES, Filters=[{"Name": name, "Values": some}], MaxResults=1000)
-        for raw in reservation.instances
-    }
-    return [found[id_] for id_ in sorted(found)]
+    """Those that a filter selects. Unknown ids are left out."""
+    reservations: list[_Reservation] = []
+    if name == "instance-id":
+        reservations += _by_id(aws, DESCRIBE_INSTANCES, "InstanceIds", values)
+        seen = {raw.instance_id for reservation in reservations for raw in reservation.instances}
+        values = [id_ for id_ in values if id_ not in seen]
+    for some in chunks(values, FILTER_VALUES):
+        reservations += aws.pages(DESCRIBE_INSTANCES, Filters=[{"Name": name, "Values": some}], MaxResults=1000)
+    found = {raw.instance_id: raw for reservation in reservations for raw in reservation.instances}
+    return [_instance(found[id_]) for id_ in sorted(found)]
+
+
+def _by_id(aws: Aws, listing: Listing[T], parameter: str, ids: Sequence[str]) -> list[T]:
+    """As many as can be had in fewer calls than by filter. The caller asks for the rest by filter.
+
+    A list of ids may be five times as long as a filter, but EC2 refuses all of it if one id is unknown.
+    """
+    found: list[T] = []
+    for some in chunks(ids, _DESCRIBE_IDS):
+        if len(some) <= FILTER_VALUES:
+            break
+        try:
+            found += aws.pages(listing, **{parameter: some})
+        except ClientError as error:
+            # More calls would only make throttling worse. A denial may be an older read role's, which can filter.
+            if code_of(error) == "RequestLimitExceeded":
+                raise
+    return found
 
 
 def _instance(raw: _Instance) -> Instance:
@@ -194,9 +231,16 @@ def _ended_at(raw: _Instance) -> float | None:
 
 
 def attachment_tags(aws: Aws, found: Iterable[Instance]) -> dict[str, Tags]:
-    """A resource that has never had a tag is in no reply, so its id has to come from its instance."""
-    tags: dict[str, Tags] = {id_: {} for instance in found if instance.alive for id_ in instance.attachments}
-    for some in chunks(list(tags), FILTER_VALUES):
+    ids = dict.fromkeys(id_ for instance in found if instance.alive for id_ in instance.attachments)
+    volumes, interfaces = ([id_ for id_ in ids if id_.startswith(prefix)] for prefix in ("vol-", "eni-"))
+    described: list[_TaggedVolume | _TaggedInterface] = [
+        *_by_id(aws, _DESCRIBE_VOLUMES, "VolumeIds", volumes),
+        *_by_id(aws, _DESCRIBE_INTERFACES, "NetworkInterfaceIds", interfaces),
+    ]
+    tags = {each.id: tags_of(each.tags) for each in described}
+    for some in chunks([id_ for id_ in ids if id_ not in tags], FILTER_VALUES):
+        # A resource that has never had a tag is in no reply.
+        tags |= {id_: {} for id_ in some}
         for tag in aws.pages(_DESCRIBE_TAGS, Filters=[{"Name": "resource-id", "Values": some}], MaxResults=1000):
             tags[tag.resource_id][tag.key] = tag.value
     return tags
