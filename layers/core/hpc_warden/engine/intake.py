@@ -1,9 +1,12 @@
 """Turns a delivery of events into at most one request for a pass over each cluster that they concern."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 import msgspec
+from msgspec import Struct
 
 from hpc_warden.aws import envelope
 from hpc_warden.aws.calls import Aws
@@ -18,83 +21,141 @@ from hpc_warden.platforms.events import Signal
 from hpc_warden.platforms.registry import platforms
 from hpc_warden.text import quoted
 
+_THREADS = 16
+# A search through 2,000 stacks takes about as many calls.
+_MOST_LOOK_UPS = 20
+
+_ByPlatform = dict[str, list[Target]]
+
+
+class _Hint(Struct, frozen=True):
+    message: str
+    platform: str
+    signal: Signal
+
 
 def take_in(warden: Warden, queue: WorkQueue, name: str, messages: Mapping[str, str], now: float) -> dict[str, str]:
     """Returns the messages that must be tried again, by id, with the reason."""
-    intake, failed = _Intake(warden, own_roles={f"{name}-{duty}" for duty in DUTIES}), {}
-    for id_, body in messages.items():
-        try:
-            intake.take(envelope.decode(body))
-        except (Malformed, *AWS_ERRORS) as error:
-            failed[id_] = explain(error)
-    for target, occurrences in intake.noted.items():
+    hints, failed = _hints(warden, {f"{name}-{duty}" for duty in DUTIES}, messages)
+    known: dict[tuple[str, str], _ByPlatform] = defaultdict(lambda: defaultdict(list))
+    for target in (schedule.target for schedule in warden.store.schedules()):
+        known[target.account, target.region][target.platform].append(target)
+    # One place after another, a delivery that spans hundreds of accounts would outlast the function's timeout.
+    with ThreadPoolExecutor(_THREADS) as pool:
+        placed = [pool.submit(_Place(warden, *place, known[place]).take, some) for place, some in hints.items()]
+    noted: dict[Target, list[Occurrence]] = defaultdict(list)
+    for found, errors in (place.result() for place in placed):
+        failed |= errors
+        for target, occurrences in found.items():
+            noted[target] += occurrences
+    for target, occurrences in noted.items():
         warden.store.note(target, occurrences)
-    queue.send(list(intake.noted), now)
+    queue.send(list(noted), now)
     return failed
 
 
-class _Intake:
-    def __init__(self, warden: Warden, own_roles: Collection[str]) -> None:
-        self.noted: dict[Target, list[Occurrence]] = defaultdict(list)
-        self._warden, self._own_roles, self._accounts = warden, own_roles, warden.accounts()
-        self._replies: dict[str, object] = {}
-        self._known: dict[tuple[str, str, str], list[Target]] = defaultdict(list)
-        for target in (schedule.target for schedule in warden.store.schedules()):
-            self._known[target.account, target.region, target.platform].append(target)
-
-    def take(self, event: Event) -> None:
-        if event.account not in self._accounts or event.region not in self._warden.regions:
-            return
+def _hints(
+    warden: Warden, own_roles: Collection[str], messages: Mapping[str, str]
+) -> tuple[dict[tuple[str, str], list[_Hint]], dict[str, str]]:
+    """By account and region, with the messages that could not be read."""
+    hints: dict[tuple[str, str], list[_Hint]] = defaultdict(list)
+    malformed, accounts = {}, set(warden.accounts())
+    for id_, body in messages.items():
         try:
-            signals = list(self._signals(event))
-        except (*MISSHAPEN, msgspec.ValidationError, RecursionError) as error:
-            source = quoted(event.source, 40)
-            raise Malformed(f"a {source} event lacks a field, or has one of the wrong type") from error
-        for platform, signal in signals:
-            for target in self._targets(event, platform, signal):
-                occurrences = self.noted[target]
-                if signal.occurrence and self._counts(event, signal, target):
-                    occurrences.append(signal.occurrence)
+            event = envelope.decode(body)
+            if event.account in accounts and event.region in warden.regions:
+                signals = _signals(event, own_roles)
+                wanted = (_Hint(id_, name, signal) for name, signal in signals if _is_wanted(warden, signal.occurrence))
+                hints[event.account, event.region] += wanted
+        except Malformed as error:
+            malformed[id_] = explain(error)
+    return hints, malformed
 
-    def _signals(self, event: Event) -> Iterator[tuple[str, Signal]]:
+
+def _signals(event: Event, own_roles: Collection[str]) -> list[tuple[str, Signal]]:
+    """Each with its platform."""
+    try:
         issuer = event.detail.get("userIdentity", {}).get("sessionContext", {}).get("sessionIssuer", {})
-        if issuer.get("userName") in self._own_roles:
-            return
-        for name, platform in platforms().items():
-            read = platform.events.get(event.source)
-            for signal in read(event) if read else ():
-                # What is stored must read back, whatever types the event held.
-                msgspec.convert(msgspec.to_builtins(signal.occurrence), Occurrence | None)
-                if self._is_wanted(signal.occurrence):
-                    yield name, signal
+        return [] if issuer.get("userName") in own_roles else list(_read(event))
+    except (*MISSHAPEN, msgspec.ValidationError, RecursionError) as error:
+        source = quoted(event.source, 40)
+        raise Malformed(f"a {source} event lacks a field, or has one of the wrong type") from error
 
-    def _is_wanted(self, occurrence: Occurrence | None) -> bool:
-        if occurrence is None or occurrence.kind != "job":
-            return True
-        return self._warden.policy.notifications.failed_jobs.threshold(occurrence.resource) is not None
 
-    def _targets(self, event: Event, platform: str, signal: Signal) -> list[Target]:
-        if signal.target:
-            return [signal.target]
-        known = list(filter(signal.concerns, self._known[event.account, event.region, platform]))
-        if known or signal.search is None:
-            return known
-        if (aws := self._reader(event)) is None:
+def _read(event: Event) -> Iterator[tuple[str, Signal]]:
+    for name, platform in platforms().items():
+        read = platform.events.get(event.source)
+        for signal in read(event) if read else ():
+            # What is stored must read back, whatever types the event held.
+            msgspec.convert(msgspec.to_builtins(signal.occurrence), Occurrence | None)
+            yield name, signal
+
+
+def _is_wanted(warden: Warden, occurrence: Occurrence | None) -> bool:
+    if occurrence is None or occurrence.kind != "job":
+        return True
+    return warden.policy.notifications.failed_jobs.threshold(occurrence.resource) is not None
+
+
+class _Place:
+    """One account and region, whose events share every read."""
+
+    def __init__(self, warden: Warden, account: str, region: str, known: _ByPlatform) -> None:
+        self._warden, self._account, self._region, self._known = warden, account, region, known
+        self._searched: dict[Callable[[Aws], Iterable[Target]], list[Target]] = {}
+
+    def take(self, hints: Sequence[_Hint]) -> tuple[dict[Target, list[Occurrence]], dict[str, str]]:
+        """The targets that they concern, with what to note of each, and the messages to try again."""
+        noted: dict[Target, list[Occurrence]] = defaultdict(list)
+        failed = {}
+        matched = [(hint, self._known_targets(hint)) for hint in hints]
+        look_ups = {hint.signal.look_up for hint, targets in matched if hint.signal.look_up and not targets}
+        for hint, targets in matched:
+            signal = hint.signal
+            try:
+                for target in targets or self._find(signal, may_look_up=len(look_ups) <= _MOST_LOOK_UPS):
+                    occurrences = noted[target]
+                    if signal.occurrence and self._counts(signal, target):
+                        occurrences.append(signal.occurrence)
+            except AWS_ERRORS as error:
+                failed[hint.message] = explain(error)
+        return noted, failed
+
+    def _known_targets(self, hint: _Hint) -> list[Target]:
+        if hint.signal.target:
+            return [hint.signal.target]
+        return list(filter(hint.signal.concerns, self._known[hint.platform]))
+
+    def _find(self, signal: Signal, *, may_look_up: bool) -> list[Target]:
+        if signal.search is None or (aws := self._reader()) is None:
             return []
-        found = list(filter(signal.concerns, signal.search(aws)))
-        return found or ([Target.of_account(event.account)] if signal.or_the_account else [])
+        if signal.look_up and may_look_up:
+            candidates = signal.look_up.find(aws, signal.look_up.reference)
+        elif signal.search in self._searched:
+            candidates = self._searched[signal.search]
+        else:
+            candidates = self._searched[signal.search] = list(signal.search(aws))
+        found = list(filter(signal.concerns, candidates))
+        return found or ([Target.of_account(self._account)] if signal.or_the_account else [])
 
-    def _counts(self, event: Event, signal: Signal, target: Target) -> bool:
+    def _counts(self, signal: Signal, target: Target) -> bool:
         if signal.counts is None:
             return True
-        aws = self._reader(event)
+        aws = self._reader()
         return aws is not None and signal.counts(aws, target)
 
-    def _reader(self, event: Event) -> Aws | None:
-        try:
-            return self._warden.access.acting("read", event.account, event.region).remembering(self._replies)
-        except RoleUnavailable as error:
-            if not error.denied:
-                raise
+    def _reader(self) -> Aws | None:
+        if isinstance(self._session, Aws):
+            return self._session
+        if isinstance(self._session, RoleUnavailable) and self._session.denied:
             # That is the account's coverage finding; retrying each of its events would only fill the dead letters.
             return None
+        raise self._session.with_traceback(None)
+
+    @cached_property
+    def _session(self) -> Aws | Exception:
+        """Asked for once, even if that fails."""
+        try:
+            return self._warden.access.acting("read", self._account, self._region).remembering({})
+        except AWS_ERRORS as error:
+            return error

@@ -16,6 +16,13 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}(?:[:#][0-9]{1,10})?")
 _CODE = re.compile(r"[A-Z][A-Za-z0-9_]{0,63}(?:\.[A-Z][A-Za-z0-9]{0,63}){0,2}")
 
 
+class LookUp(Struct, frozen=True):
+    """Finds one cluster in one call, where the whole search may take many."""
+
+    find: Callable[[Aws, str], Iterable[Target]]
+    reference: str
+
+
 class Signal(Struct, frozen=True, kw_only=True):
     concerns: Callable[[Target], bool]
     """Picks its clusters from the platform's."""
@@ -23,7 +30,9 @@ class Signal(Struct, frozen=True, kw_only=True):
     counts: Callable[[Aws, Target], bool] | None = None
     """Whether the occurrence is really this cluster's, where that takes a read. If not, it only prompts a pass."""
     search: Callable[[Aws], Iterable[Target]] | None = None
-    """Where else to pick from, if no cluster that is known fits."""
+    """Where else to pick from, if no cluster that is known fits. A delivery calls each function once."""
+    look_up: LookUp | None = None
+    """Instead of the search, while a delivery calls for only a few."""
     target: Target | None = None
     """For an event that can only be about one cluster, known or not."""
     or_the_account: bool = False

@@ -8,7 +8,7 @@ from hpc_warden.aws import stacks
 from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.envelope import Event
 from hpc_warden.model import Target
-from hpc_warden.platforms.events import Signal, named
+from hpc_warden.platforms.events import LookUp, Signal, named
 from hpc_warden.platforms.launch_events import FailedLaunch, failed_launch
 from hpc_warden.platforms.parallelcluster.lineage import group_of
 from hpc_warden.platforms.parallelcluster.monitoring import ALARM_NAME
@@ -16,11 +16,17 @@ from hpc_warden.platforms.parallelcluster.names import CLUSTER_TAG
 from hpc_warden.platforms.parallelcluster.stack import discover, find
 
 _INSTANCE_ID = re.compile(r"i-[0-9a-f]{8,17}")
+_OF_A_STACK_SET = re.compile(r":stack/StackSet-[^/]{1,128}-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/")
 
 
 def stack(event: Event) -> Iterator[Signal]:
     stack_id = event.detail["stack-id"]
-    yield Signal(concerns=named(stack_id), search=lambda aws: find(aws, stack_id))
+    concerns = named(stack_id)
+    if _OF_A_STACK_SET.search(stack_id):
+        # These come from every account at once, and each account would cost a session and a search.
+        yield Signal(concerns=concerns)
+    else:
+        yield Signal(concerns=concerns, search=discover, look_up=LookUp(find, stack_id))
 
 
 def alarm(event: Event) -> Iterator[Signal]:
