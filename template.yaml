@@ -134,7 +134,7 @@ Resources:
             Enabled: !If [EnforcesTags, true, false]
             # Few, large batches: the clusters' own scaling draws on the same EC2 rate limits.
             BatchSize: 1000
-            MaximumBatchingWindowInSeconds: 10
+            MaximumBatchingWindowInSeconds: 25
             ScalingConfig: {MaximumConcurrency: 2}
             FunctionResponseTypes: [ReportBatchItemFailures]
 
@@ -647,7 +647,7 @@ Resources:
     DeletionPolicy: Delete
     UpdateReplacePolicy: Delete
     Properties:
-      VisibilityTimeout: 370
+      VisibilityTimeout: 385
       RedrivePolicy: {deadLetterTargetArn: !GetAtt NodeDeadLetters.Arn, maxReceiveCount: 3}
       SqsManagedSseEnabled: true
 

@@ -5,6 +5,7 @@ import pytest
 from hpc_warden_standin import events
 
 OWNER = "tags: {Owner: }"
+EC2_READS = "DescribeInstances", "DescribeVolumes", "DescribeNetworkInterfaces", "DescribeTags"
 
 
 @pytest.fixture
@@ -140,3 +141,147 @@ def test_a_config_that_can_never_be_read_is_the_passs_finding_and_not_a_dead_let
     stack.run(3)
 
     assert (stack.dead_letters, len(stack.findings("coverage.unread"))) == ([], 1)
+
+
+def operations(aws, stack, nodes):
+    start = len(aws.calls)
+    assert failures(stack, map(json.dumps, running(nodes))) == []
+    return [call.operation for call in aws.calls[start:] if call.service != "sts"]
+
+
+@pytest.fixture
+def launch(request, site):
+    tags = {"Owner": "ana"}
+    match request.param:
+        case "pcs":
+            return site.pcs("research", tags=tags).group("cpu").launch
+        case "batch":
+            return site.batch.environment("spot", tags=tags).launch
+    cluster = site.parallelcluster("lab")
+    cluster.stack.tags.update(tags)
+    return cluster.launch
+
+
+@pytest.mark.parametrize(
+    ("launch", "parents"),
+    [
+        ("parallelcluster", ["DescribeStacks"]),
+        ("pcs", ["ListTagsForResource"] * 2),
+        ("batch", ["DescribeComputeEnvironments", "ListContainerInstances", "DescribeContainerInstances"]),
+    ],
+    indirect=["launch"],
+)
+def test_minutes_later_only_what_can_change_is_read_again(aws, site, deploy, launch, parents):
+    stack = deploy(OWNER)
+    operations(aws, stack, launch())
+    stack.wait(120)
+    nodes = launch()
+
+    assert operations(aws, stack, nodes) == ["Query", "DescribeInstances", *parents, "DescribeTags", "CreateTags"]
+    assert tagged(site, nodes)
+
+
+def test_a_new_version_of_the_config_is_read(aws, site, deploy):
+    cluster, stack = site.parallelcluster("lab", tags={"Owner": "ana"}), deploy(OWNER)
+    operations(aws, stack, cluster.launch())
+    nodes = cluster.launch()
+    cluster.config["Scheduling"]["SlurmQueues"][0]["Tags"] = [{"Key": "Owner", "Value": "bo"}]
+    del nodes[0].tags["Owner"]
+    cluster.update_config(cluster.config)
+    stack.wait(61)
+
+    operations(aws, stack, nodes)
+
+    assert nodes[0].tags["Owner"] == "bo"
+
+
+def test_a_config_in_a_bucket_without_versions_is_read_each_time(aws, site, deploy):
+    cluster, stack = site.parallelcluster("lab", tags={"Owner": "ana"}), deploy(OWNER)
+    site.client("s3").put_bucket_versioning(Bucket=cluster.bucket, VersioningConfiguration={"Status": "Suspended"})
+    site.client("s3").put_object(Bucket=cluster.bucket, Key=cluster.config_key, Body=json.dumps(cluster.config))
+    cluster.stack.parameters["ConfigVersion"] = "null"
+    operations(aws, stack, cluster.launch())
+    stack.wait(61)
+
+    assert "GetObject" in operations(aws, stack, cluster.launch())
+
+
+def test_a_group_that_is_newer_than_the_first_node_is_found(aws, site, group, deploy):
+    stack = deploy(OWNER)
+    operations(aws, stack, group.launch())
+    stack.wait(61)
+    nodes = group.cluster.group("gpu", tags={"Owner": "bo"}).launch()
+
+    operations(aws, stack, nodes)
+
+    assert nodes[0].tags["Owner"] == "bo"
+
+
+@pytest.mark.parametrize("launch", ["parallelcluster", "pcs", "batch"], indirect=True)
+def test_a_large_batch_is_read_by_id_and_what_is_already_there_stays(aws, site, deploy, launch):
+    stack, nodes = deploy(OWNER), launch(450)
+    theirs = nodes[7].volume, nodes[8].interface
+    for id_ in theirs:
+        site.services.ec2.tags[id_]["Owner"] = "bo"
+
+    reads = [name for name in operations(aws, stack, nodes) if name in EC2_READS]
+
+    assert reads == ["DescribeInstances", "DescribeVolumes", "DescribeNetworkInterfaces"]
+    assert [site.tags(id_)["Owner"] for id_ in theirs] == ["bo", "bo"]
+    assert tagged(site, [*nodes[:7], *nodes[9:]])
+
+
+@pytest.mark.parametrize(
+    ("operation", "code"),
+    [("DescribeVolumes", "InvalidVolume.NotFound"), ("DescribeNetworkInterfaces", "UnauthorizedOperation")],
+)
+def test_what_cannot_be_read_by_id_is_read_by_filter(aws, site, group, deploy, operation, code):
+    stack, (first, *others) = deploy(OWNER), group.launch(201)
+    for id_ in (first.volume, first.interface):
+        site.services.ec2.tags[id_]["Owner"] = "bo"
+    aws.fail("ec2", operation, code)
+
+    assert operations(aws, stack, [first, *others]).count("DescribeTags") == 2
+    assert (site.tags(first.volume), site.tags(first.interface)) == ({"Owner": "bo"}, {"Owner": "bo"})
+    assert tagged(site, others)
+
+
+def test_a_volume_that_a_reply_leaves_out_is_not_taken_to_have_no_tags(aws, site, group, deploy, monkeypatch):
+    stack, nodes = deploy(OWNER), group.launch(201, volume_tags={"Owner": "bo"})
+    monkeypatch.setattr(site.services.ec2, "describe_volumes", lambda _params: {"Volumes": []})
+
+    operations(aws, stack, nodes)
+
+    assert {site.tags(node.volume)["Owner"] for node in nodes} == {"bo"}
+
+
+def test_one_instance_that_ec2_does_not_show_yet_holds_up_no_other_in_a_large_batch(site, group, deploy):
+    stack, nodes = deploy(OWNER), group.launch(201)
+
+    assert failures(stack, map(json.dumps, running([*nodes, *group.launch(lag=100)]))) == [201]
+    assert tagged(site, nodes)
+
+
+def test_a_throttled_read_by_id_is_not_followed_by_more_calls(aws, group, deploy):
+    stack, nodes = deploy(OWNER), group.launch(201)
+    aws.fail("ec2", "DescribeVolumes", "RequestLimitExceeded")
+
+    assert len(failures(stack, map(json.dumps, running(nodes)))) == 201
+    assert not {call.operation for call in aws.calls} & {"DescribeTags", "CreateTags"}
+
+
+@pytest.mark.parametrize("by", ["tagger", "pass"])
+def test_a_new_cluster_does_not_take_over_the_nodes_of_an_earlier_one_of_its_name(site, deploy, by):
+    old = site.parallelcluster("lab")
+    old.delete()
+    survivors = old.launch(age=600)
+    # A head node that was stopped and started since has a new launch time.
+    made_by = {"aws:cloudformation:stack-name": "lab", "aws:cloudformation:stack-id": old.id}
+    survivors += old.launch(tags=made_by)
+    new, stack = site.parallelcluster("lab", tags={"Owner": "ana"}), deploy(OWNER)
+    nodes = [*new.launch(), *new.launch(tags=made_by | {"aws:cloudformation:stack-id": new.id})]
+
+    stack.put(*running([*survivors, *nodes])) if by == "tagger" else stack.run()
+
+    assert tagged(site, nodes)
+    assert not any("Owner" in site.tags(id_) for node in survivors for id_ in (node.id, node.volume, node.interface))

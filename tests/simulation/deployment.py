@@ -19,7 +19,7 @@ from tests.simulation.services import Queued
 
 TOPICS = {name: topic_arn(name) for name in ("email", "chat", "routes")}
 _TIMEOUTS = {"tagger": 60, "intake": 60, "sweep": 50, "reconciler": 300, "notifier": 50}
-_VISIBILITY = {"tagger": 370, "intake": 365, "reconciler": 330}
+_VISIBILITY = {"tagger": 385, "intake": 365, "reconciler": 330}
 _MOST_RECEIVES = 3
 
 

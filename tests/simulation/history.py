@@ -185,8 +185,8 @@ class History:
         self.step(1)
 
     def calm(self):
-        """The last failed delivery comes back within 370 s, and the schedule then takes five minutes."""
-        self.step(380)
+        """The last failed delivery comes back within 385 s, and the schedule then takes five minutes."""
+        self.step(395)
         if self.random.random() < 0.7:
             self.cloud.site().confirm_email(ADDRESS)
         self.step(380)

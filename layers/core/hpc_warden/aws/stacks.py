@@ -10,6 +10,7 @@ from hpc_warden.aws.errors import Unreadable, code_of
 from hpc_warden.aws.operations import Listing, Operation, Pascal, Tag
 from hpc_warden.text import quoted
 
+STACK_ID_TAG, STACK_NAME_TAG = "aws:cloudformation:stack-id", "aws:cloudformation:stack-name"
 _STACK = "AWS::CloudFormation::Stack"
 _STARTS = ("CREATE_IN_PROGRESS", "UPDATE_IN_PROGRESS", "DELETE_IN_PROGRESS", "IMPORT_IN_PROGRESS")
 _RELEASED = ("DELETE_COMPLETE", "DELETE_SKIPPED")

@@ -1,8 +1,9 @@
 """Tags nodes as they start, by the same rule as a pass but reading only those nodes and their parents."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
@@ -15,7 +16,7 @@ from hpc_warden.aws.errors import AWS_ERRORS, READ_ERRORS, RoleUnavailable, Unre
 from hpc_warden.engine import bulk
 from hpc_warden.engine.warden import Warden
 from hpc_warden.kinds import nodes
-from hpc_warden.kinds.nodes import Lineage, Trace
+from hpc_warden.kinds.nodes import Constants, Lineage, Tracer
 from hpc_warden.model import Tags, Target
 from hpc_warden.model.changes import Change
 from hpc_warden.platforms.registry import PLUGINS
@@ -25,6 +26,7 @@ from hpc_warden.store.pauses import pause_on
 from hpc_warden.store.records import Pause
 
 _CACHE_SECONDS = 60
+_MOST_CONSTANTS = 1000
 _THREADS = 8
 # How long EC2 or a platform may take to show a new node. After that the schedule takes over.
 _LAG_SECONDS = 5 * 60
@@ -44,6 +46,7 @@ class Tagger:
         self._warden = warden
         self._read_at = float("-inf")
         self._replies: dict[str, Any] = {}
+        self._constants: Constants = {}
         self._pauses: list[Pause] = []
         self._accounts: list[str] = []
 
@@ -121,8 +124,10 @@ class Tagger:
         # One cluster after another, a delivery that spans hundreds would outlast the function's timeout.
         with ThreadPoolExecutor(_THREADS) as pool:
             traced = [
-                pool.submit(_trace_all, _NODE_TAGS[key].load_trace(), remembering, instances)
-                for (key, _), instances in clusters.items()
+                pool.submit(
+                    _trace_all, partial(_NODE_TAGS[key].load_trace(), remembering, value, self._constants), some
+                )
+                for (key, value), some in clusters.items()
             ]
         families: dict[Target, list[Lineage]] = defaultdict(list)
         unplaced: dict[str, Exception] = {}
@@ -132,6 +137,9 @@ class Tagger:
                 families[lineage.target].append(lineage)
         if unplaced:
             self._replies.clear()
+        # A failed read may mean that a cluster is gone.
+        if unplaced or len(self._constants) > _MOST_CONSTANTS:
+            self._constants.clear()
         return families, unplaced
 
 
@@ -151,12 +159,19 @@ def _launches(messages: Mapping[str, str]) -> tuple[dict[tuple[str, str], list[L
     return places, malformed
 
 
-def _trace_all(trace: Trace, aws: Aws, instances: list[ec2.Instance]) -> tuple[list[Lineage], dict[str, Exception]]:
+def _trace_all(
+    start: Callable[[], Tracer], instances: list[ec2.Instance]
+) -> tuple[list[Lineage], dict[str, Exception]]:
+    """For one cluster."""
+    try:
+        tracer = start()
+    except READ_ERRORS as error:
+        return [], {instance.id: error for instance in instances}
     lineages: list[Lineage] = []
     errors: dict[str, Exception] = {}
     for instance in instances:
         try:
-            if lineage := trace(aws, instance):
+            if lineage := tracer(instance):
                 lineages.append(lineage)
         except READ_ERRORS as error:
             errors[instance.id] = error

@@ -8,12 +8,13 @@ from msgspec import structs
 from hpc_warden.aws import addresses, ec2, stacks, storage
 from hpc_warden.aws.errors import READ_ERRORS
 from hpc_warden.aws.operations import chunks
+from hpc_warden.aws.stacks import STACK_ID_TAG
 from hpc_warden.engine.mounts import Mounts
 from hpc_warden.model import Target
 from hpc_warden.model.inventory import Item, Origin, Use
 from hpc_warden.model.spend import Asset, Usage
 from hpc_warden.model.tags import MARKER
-from hpc_warden.platforms.origins import NODE, STACK_ID_TAG, Origins
+from hpc_warden.platforms.origins import NODE, Origins
 from hpc_warden.platforms.registry import platforms
 from hpc_warden.reading import Reading
 from hpc_warden.text import quoted

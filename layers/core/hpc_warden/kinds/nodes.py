@@ -1,6 +1,7 @@
 """Nodes, with their volumes and interfaces. They are read and tagged in bulk."""
 
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from msgspec import Struct
 
@@ -46,7 +47,12 @@ class Lineage(Struct, frozen=True):
     placed: Placed
 
 
-Trace = Callable[[Aws, ec2.Instance], Lineage | None]
+Tracer = Callable[[ec2.Instance], Lineage | None]
+"""For the nodes of one cluster. Gives None for one that is not the cluster's, and raises if that cannot be told."""
+Constants = dict[tuple[str, ...], Any]
+"""Kept from one burst to the next, so only for what can never change, such as the name that goes with an id."""
+Trace = Callable[[Aws, str, Constants], Tracer]
+"""Takes the value of the platform's tag on the nodes."""
 
 INSTANCES: Fact[tuple[Placed, ...]] = Fact("nodes", (), bulky=True)
 

@@ -10,7 +10,6 @@ from hpc_warden.model.spend import Asset
 from hpc_warden.reading import Reading
 
 NODE = "node"
-STACK_ID_TAG = "aws:cloudformation:stack-id"
 
 
 class Origins(Struct, frozen=True):

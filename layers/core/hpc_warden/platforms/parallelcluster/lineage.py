@@ -1,5 +1,7 @@
 """A node's place in its ParallelCluster."""
 
+from functools import cache
+
 from botocore.exceptions import ClientError
 from msgspec import structs
 
@@ -8,13 +10,13 @@ from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.ec2 import Instance
 from hpc_warden.aws.errors import Unreadable, code_of, explain
 from hpc_warden.aws.operations import tags_of
-from hpc_warden.aws.stacks import Stack
-from hpc_warden.kinds.nodes import Lineage, Placed
+from hpc_warden.aws.stacks import STACK_ID_TAG, STACK_NAME_TAG, Stack
+from hpc_warden.kinds.nodes import Constants, Lineage, Placed, Tracer
 from hpc_warden.model import Tags, Target
 from hpc_warden.model.tags import Kind, Taggable
 from hpc_warden.platforms.parallelcluster.config import Config
-from hpc_warden.platforms.parallelcluster.names import CLUSTER_TAG, NODE_TYPE_TAG
-from hpc_warden.platforms.parallelcluster.stack import output_ids, read_config, target_of
+from hpc_warden.platforms.parallelcluster.names import NODE_TYPE_TAG
+from hpc_warden.platforms.parallelcluster.stack import config_object, output_ids, predates, read_config, target_of
 
 
 class _Declared(Kind):
@@ -61,16 +63,43 @@ def _without_shared_volumes(instance: Instance, stack: Stack) -> Instance:
     return structs.replace(instance, attachments=own, borrowed=(*instance.borrowed, *shared))
 
 
-def trace(aws: Aws, instance: Instance) -> Lineage | None:
-    stack = stacks.describe(aws, instance.tags[CLUSTER_TAG])
+def is_of_an_earlier_cluster(instance: Instance, stack: Stack) -> bool:
+    """Nodes carry only their cluster's name, and may outlive it. Only a head node names the stack that made it."""
+    if instance.tags.get(STACK_NAME_TAG) == stack.stack_name and STACK_ID_TAG in instance.tags:
+        return instance.tags[STACK_ID_TAG] != stack.stack_id
+    return predates(instance.launched_at, stack)
+
+
+def trace(aws: Aws, name: str, constants: Constants) -> Tracer:
+    stack = stacks.describe(aws, name)
     if stack is None or (target := target_of(aws, stack)) is None:
-        return None
-    try:
-        config = read_config(aws, stack) if group_of(instance.tags) else Config()
-    except ClientError as error:
-        # No retry will help, and the cluster's pass reports it.
-        if code_of(error) == "AccessDenied" or code_of(error).startswith("NoSuch"):
-            raise Unreadable(explain(error)) from error
-        raise
+        return lambda _: None
     tags = tags_of(stack.tags)
-    return Lineage(target, tags, declared_tags(target, tags, config), place(instance, target, stack, config))
+
+    @cache
+    def declared(*, is_compute: bool) -> tuple[Config, list[Taggable]]:
+        config = _config(aws, stack, constants) if is_compute else Config()
+        return config, declared_tags(target, tags, config)
+
+    def lineage(instance: Instance) -> Lineage | None:
+        if is_of_an_earlier_cluster(instance, stack):
+            return None
+        config, parents = declared(is_compute=bool(group_of(instance.tags)))
+        return Lineage(target, tags, parents, place(instance, target, stack, config))
+
+    return lineage
+
+
+def _config(aws: Aws, stack: Stack, constants: Constants) -> Config:
+    bucket, key, version = config_object(stack.parameter_values)
+    # S3 never changes a version of an object, except the one that it keeps while versioning is off.
+    if version == "null" or (bucket, key, version) not in constants:
+        try:
+            constants[bucket, key, version] = read_config(aws, stack)
+        except ClientError as error:
+            # No retry will help, and the cluster's pass reports it.
+            if code_of(error) == "AccessDenied" or code_of(error).startswith("NoSuch"):
+                raise Unreadable(explain(error)) from error
+            raise
+    config: Config = constants[bucket, key, version]
+    return config

@@ -3,21 +3,18 @@
 from collections.abc import Sequence
 
 from hpc_warden.aws import stacks
-from hpc_warden.aws.operations import seconds
-from hpc_warden.aws.stacks import Stack
+from hpc_warden.aws.stacks import STACK_ID_TAG, STACK_NAME_TAG, Stack
 from hpc_warden.model import Target
 from hpc_warden.model.inventory import Origin
 from hpc_warden.model.spend import Asset
-from hpc_warden.platforms.origins import NODE, STACK_ID_TAG, Origins
+from hpc_warden.platforms.origins import NODE, Origins
 from hpc_warden.platforms.parallelcluster.names import CLUSTER_TAG, NAME, VERSION_TAG
+from hpc_warden.platforms.parallelcluster.stack import predates
 from hpc_warden.reading import Reading
 from hpc_warden.text import quoted
 
 _V2_NODE_TAG, _V2_STACK_TAG = "aws-parallelcluster-node-type", "Application"
-_STACK_NAME_TAG = "aws:cloudformation:stack-name"
 _IMAGE_TAGS = ("parallelcluster:image_id", "parallelcluster:image_name")
-# Two services' clocks, each read to the second.
-_SKEW_SECONDS = 60
 
 
 def _trace(reading: Reading, _clusters: Sequence[Target], things: Sequence[Asset]) -> dict[str, Origin]:
@@ -34,7 +31,7 @@ def _stack_name(thing: Asset) -> str:
     if CLUSTER_TAG in tags:
         return tags[CLUSTER_TAG]
     # Before 3.2, storage has the stack's version tag and not the cluster's name.
-    return tags.get(_V2_STACK_TAG if _V2_NODE_TAG in tags else _STACK_NAME_TAG, "")
+    return tags.get(_V2_STACK_TAG if _V2_NODE_TAG in tags else STACK_NAME_TAG, "")
 
 
 def _origin(thing: Asset, stack_name: str, stack: Stack | None, live_ids: set[str]) -> Origin:
@@ -51,10 +48,9 @@ def _origin(thing: Asset, stack_name: str, stack: Stack | None, live_ids: set[st
 
 def _is_of_an_earlier_one(thing: Asset, stack: Stack) -> bool:
     # Login nodes take their tags from a nested stack, which an update may have replaced.
-    if STACK_ID_TAG in thing.tags and (thing.noun != NODE or thing.tags.get(_STACK_NAME_TAG) == stack.stack_name):
+    if STACK_ID_TAG in thing.tags and (thing.noun != NODE or thing.tags.get(STACK_NAME_TAG) == stack.stack_name):
         return True
-    created_at = seconds(stack.creation_time)
-    return bool(created_at and thing.created_at and thing.created_at < created_at - _SKEW_SECONDS)
+    return predates(thing.created_at, stack)
 
 
 ORIGINS = Origins((CLUSTER_TAG, VERSION_TAG, _V2_NODE_TAG), _trace)

@@ -27,7 +27,7 @@ from hpc_warden.platforms.parallelcluster.facts import (
     SCHEDULER,
     STACK,
 )
-from hpc_warden.platforms.parallelcluster.lineage import declared_tags, place
+from hpc_warden.platforms.parallelcluster.lineage import declared_tags, is_of_an_earlier_cluster, place
 from hpc_warden.platforms.parallelcluster.names import CLUSTER_TAG, NODE_TYPE_TAG, VERSION_TAG
 from hpc_warden.platforms.parallelcluster.stack import TORN_DOWN, read_config
 from hpc_warden.reading import Reading
@@ -130,7 +130,8 @@ def _taggables(reading: Reading) -> tuple[Taggable, ...]:
 def _instances(reading: Reading, stack: Stack) -> tuple[Placed, ...]:
     """Without the config, nodes still know their group. Only what they inherit from is in doubt."""
     found = ec2.instances(reading.aws, f"tag:{CLUSTER_TAG}", [reading.target.name])
-    return tuple(place(instance, reading.target, stack, reading.peek(CONFIG)) for instance in found)
+    own = (instance for instance in found if not is_of_an_earlier_cluster(instance, stack))
+    return tuple(place(instance, reading.target, stack, reading.peek(CONFIG)) for instance in own)
 
 
 def _heads(reading: Reading) -> list[ec2.Instance]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from hpc_warden.aws import s3, stacks
 from hpc_warden.aws.calls import Aws
-from hpc_warden.aws.operations import tags_of
+from hpc_warden.aws.operations import seconds, tags_of
 from hpc_warden.aws.stacks import Stack
 from hpc_warden.model import Target
 from hpc_warden.model.spend import storage_ids
@@ -13,6 +13,8 @@ from hpc_warden.platforms.parallelcluster.names import NAME, VERSION_TAG
 
 TORN_DOWN = ("ROLLBACK_", "DELETE_", "CREATE_FAILED", "REVIEW_")
 _V2_PREFIX = "parallelcluster-"
+# Two services' clocks, each read to the second.
+_SKEW_SECONDS = 60
 
 
 def discover(aws: Aws) -> list[Target]:
@@ -36,6 +38,11 @@ def target_of(aws: Aws, stack: Stack) -> Target | None:
             return None
         name = name.removeprefix(_V2_PREFIX)
     return Target(aws.account, aws.region, NAME, name, stack.stack_id)
+
+
+def predates(moment: float | None, stack: Stack) -> bool:
+    created_at = seconds(stack.creation_time)
+    return bool(created_at and moment and moment < created_at - _SKEW_SECONDS)
 
 
 def output_ids(stack: Stack, *outputs: str) -> list[str]:
