@@ -37,15 +37,25 @@ def _custodian_tags(site: Site, peer: Instance, nodes: Sequence[Node]) -> list[I
     return invocations
 
 
-def burst() -> dict[str, Any]:
+def _launches(arrival: str) -> dict[str, Any]:
     """Custodian gets one instance that stays warm, although Lambda would start many."""
     with running() as stack, closing(Instance.custodian(stack.aws, "launch")) as peer:
         nodes = estate.parallelcluster(stack.site, "burst").launch(estate.BURST)
         theirs = []
-        for batch, _ in stack.flood("Tagger", list(map(events.instance_state, nodes)), ARRIVALS["over a minute"]):
+        for batch, _ in stack.flood("Tagger", list(map(events.instance_state, nodes)), ARRIVALS[arrival]):
             theirs += _custodian_tags(stack.site, peer, [nodes[n] for n in batch])
-        sides = {"ours": _side(stack.invocations["Tagger"]), "custodian": _side(theirs)}
-    return {"burst_calls": _ratio(sides, "calls"), "burst_cpu": _ratio(sides, "cpu_seconds"), "burst": sides}
+        return {"ours": _side(stack.invocations["Tagger"]), "custodian": _side(theirs)}
+
+
+def burst() -> dict[str, Any]:
+    quick, slow = _launches("over a minute"), _launches("at EC2's default pace")
+    return {
+        "burst_calls": _ratio(quick, "calls"),
+        "burst_cpu": _ratio(quick, "cpu_seconds"),
+        "burst": quick,
+        "trickle_calls": _ratio(slow, "calls"),
+        "trickle": slow,
+    }
 
 
 def _one_node(stack: Stack, cluster: ParallelCluster, peer: Instance) -> tuple[Invocation, Invocation]:

@@ -124,7 +124,7 @@ class Stack:
             self._group_free_at[group] = self.invoke("Reconciler", sqs_batch([body], group)).end
 
     def flood(
-        self, name: str, events: Sequence[dict[str, Any]], delays: Sequence[float], window: float | None = None
+        self, name: str, events: Sequence[dict[str, Any]], delays: Sequence[float]
     ) -> Iterator[tuple[list[int], Invocation]]:
         """Delivers events that arrive after these rising delays. Yields each invocation, with its events' positions.
 
@@ -146,7 +146,7 @@ class Stack:
             taken = max(taken, time.time())
             poller = min((p for p in pollers if p.free_at <= taken), key=lambda p: len(p.batch))
             if not poller.batch:
-                poller.closes_at = taken + (window or function.window)
+                poller.closes_at = taken + function.window
             poller.batch.append(waiting.popleft())
             if len(poller.batch) == function.batch_size:
                 poller.closes_at = taken

@@ -43,12 +43,18 @@ def _scaling(axis: str, by_size: dict[Any, Any]) -> Iterator[Target]:
 def targets(results: dict[str, Any]) -> Iterator[Target]:
     for key, value in results.items():
         match key:
-            case "burst_calls" | "sweep_calls":
+            case "sweep_calls":
                 yield Target(key, value, ">=", 50)
+            case "burst_calls":
+                yield Target(key, value, ">=", 120)
             case "burst_cpu":
-                yield Target(key, value, ">=", 15)
+                yield Target(key, value, ">=", 80)
+            case "trickle_calls":
+                yield Target(key, value, ">=", 35)
             case "cold_start_cpu":
-                yield Target(key, value, ">=", 2.5)
+                yield Target(key, value, ">=", 3)
+            case "warm_node_later":
+                yield Target("a lone node, minutes after the last, calls", value["ours"]["calls"], "<=", 4)
             case "cold_start":
                 yield Target("cold start, MiB", value["ours"]["peak_mib"], "<", value["custodian"]["peak_mib"])
             case "warm_node":
