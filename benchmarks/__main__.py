@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from benchmarks import alerts, checking, commands, cost, launch, peer, probe, scale, stored
+from benchmarks import alerts, bulk, checking, commands, cost, launch, peer, probe, scale, stored
 from benchmarks.artifacts import ROOT, write_bytecode
 from benchmarks.targets import targets
 
@@ -25,6 +25,7 @@ _PARTS: dict[str, Callable[[], dict[str, Any]]] = {
     "clusters": scale.by_clusters,
     "nodes": scale.by_nodes,
     "stored": stored.measure,
+    "bulk": bulk.measure,
     "cli": commands.measure,
     "check": checking.measure,
     "probe": lambda: {"probe": probe.measure()},

@@ -36,7 +36,7 @@ def main(handler: str, vcpu: float, call_seconds: float, descriptor: int) -> Non
         return began + (time.process_time() - cpu_before) / vcpu + max(waited.values())
 
     http.client.HTTPConnection.getresponse = counted  # type: ignore[method-assign,assignment]
-    time.time = now
+    time.time = time.monotonic = now
     with open(descriptor, "w", buffering=1) as replies:
         for line in sys.stdin:
             began, event = json.loads(line)

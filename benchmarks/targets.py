@@ -76,7 +76,7 @@ def targets(results: dict[str, Any]) -> Iterator[Target]:
                     "<=",
                     2500,
                 )
-            case "nodes" | "stored":
+            case "nodes" | "stored" | "batch" | "hyperpod":
                 yield from _scaling(key, value)
             case "help_seconds":
                 yield Target("--help, seconds", value, "<=", 0.3)

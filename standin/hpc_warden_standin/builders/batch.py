@@ -55,8 +55,8 @@ class BatchEstate:
         status: str = "ACTIVE",
     ) -> Json:
         """A new revision, multi-node if `nodes` is given. Ranges are not checked, so that wrong ones can be set up."""
-        definitions = self.site.services.batch.definitions
-        revision = 1 + sum(each["jobDefinitionName"] == name for each in definitions.values())
+        definitions, revisions = self.site.services.batch.definitions, self.site.services.batch.revisions
+        revision = revisions[name] = revisions[name] + 1
         arn = self.site.place.arn("batch", f"job-definition/{name}:{revision}")
         record: Json = {"jobDefinitionName": name, "jobDefinitionArn": arn, "revision": revision, "status": status}
         if nodes is None:
@@ -258,7 +258,7 @@ class JobQueue(BatchPart):
         attempt = pick(record, "startedAt", "stoppedAt", "statusReason") | {"container": outcome}
         record["attempts"] = [attempt] if started and status in _ENDED else []
         record = {member: value for member, value in (record | members).items() if value is not None}
-        self.site.services.batch.jobs[job_id] = record
+        self.site.services.batch.add_job(record)
         return Job(self, record)
 
     def array(self, children: Mapping[str, int], **options: Any) -> Job:

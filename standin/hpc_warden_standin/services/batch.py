@@ -1,5 +1,6 @@
 """AWS Batch. moto's is always VALID, takes any queue update and runs its jobs."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 from ..place import Json, Place, Tags, pick
@@ -39,8 +40,16 @@ class Batch(Service):
         self.queues: dict[str, Json] = {}
         self.definitions: dict[str, Json] = {}
         self.jobs: dict[str, Json] = {}
+        # By the name of a job definition: the last revision that was given out.
+        self.revisions = Counter[str]()
+        # By queue ARN, or else the id of their array or multi-node job: the ids of the jobs that it lists.
+        self._listed: dict[str, dict[str, None]] = defaultdict(dict)
         # By queue ARN: why its next update ends INVALID.
         self.failures: dict[str, str] = {}
+
+    def add_job(self, job: Json) -> None:
+        self.jobs[job["jobId"]] = job
+        self._listed[_parent_id(job) or job["jobQueue"]][job["jobId"]] = None
 
     def describe_compute_environments(self, params: Json) -> Json:
         return self._describe("computeEnvironment", self.environments.values(), params)
@@ -49,6 +58,8 @@ class Batch(Service):
         return self._describe("jobQueue", self.queues.values(), params)
 
     def describe_job_definitions(self, params: Json) -> Json:
+        if "jobDefinitions" in params and pick(params, "jobDefinitionName", "status"):
+            raise self.invalid("jobDefinitions cannot be used with other parameters.")
         wanted = pick(params, "jobDefinitionName", "status").items()
         return self._describe("jobDefinition", (d for d in self.definitions.values() if wanted <= d.items()), params)
 
@@ -115,18 +126,17 @@ class Batch(Service):
         if any(each["name"] not in _JOB_FILTERS for each in filters):
             raise self.invalid(f"The stand-in has only these filters: {', '.join(_JOB_FILTERS)}.")
         parent = params.get("arrayJobId") or params.get("multiNodeJobId")
-        queue = None if parent else self._queue(params["jobQueue"])["jobQueueArn"]
+        owner = parent or self._queue(params["jobQueue"])["jobQueueArn"]
 
         def wanted(job: Json) -> bool:
-            if _parent_id(job) != parent or queue not in (None, job["jobQueue"]):
-                return False
             if filters and not parent:
                 return _JOB_FILTERS[filters[0]["name"]](job, filters[0]["values"][0])
             return bool(job["status"] == params.get("jobStatus", "RUNNING"))
 
         def rows() -> list[Json]:
+            jobs = (self.jobs[id_] for id_ in self._listed[owner] if id_ in self.jobs)
             # Only a filtered list is documented to be newest first.
-            return sorted(filter(wanted, self.jobs.values()), key=lambda job: job["createdAt"], reverse=bool(filters))
+            return sorted(filter(wanted, jobs), key=lambda job: job["createdAt"], reverse=bool(filters))
 
         jobs, token = self.page(
             rows, params.get("nextToken"), self.page_size(params, "maxResults", 100 if filters else 1000)

@@ -1,5 +1,7 @@
 """SageMaker HyperPod. moto's omits status and version fields, and appends a tag instead of overwriting it."""
 
+from collections.abc import Iterable
+
 from ..place import Json, Place, Tags, pick, tag_list, tag_map
 from .base import Refusal, Service
 
@@ -43,12 +45,12 @@ class SageMaker(Service):
 
     def list_cluster_nodes(self, params: Json) -> Json:
         hidden = () if params.get("IncludeNodeLogicalIds") else ("NodeLogicalId",)
-        rows = [
+        rows = (
             {name: value for name, value in node.items() if name not in hidden}
             for node in self.nodes[self.describe_cluster(params)["ClusterArn"]]
             if params.get("InstanceGroupNameContains", "") in node["InstanceGroupName"]
             and (node["InstanceId"] or not hidden)
-        ]
+        )
         return self._list("ClusterNodeSummaries", rows, params)
 
     def list_tags(self, params: Json) -> Json:
@@ -67,7 +69,7 @@ class SageMaker(Service):
             raise self.invalid(f"Could not find resource {params['ResourceArn']}.")
         return self.tags[params["ResourceArn"]]
 
-    def _list(self, member: str, rows: list[Json], params: Json) -> Json:
+    def _list(self, member: str, rows: Iterable[Json], params: Json) -> Json:
         found, token = self.page(lambda: rows, params.get("NextToken"), params.get("MaxResults", DEFAULT_PAGE))
         return {member: found, "NextToken": token}
 
