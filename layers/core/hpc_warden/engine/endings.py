@@ -56,6 +56,8 @@ class Endings:
             return self._unless_in_doubt(finding, healthy)
         if any(subject.is_same_as(other) for other in judgement.superseded) and self._successors(finding):
             return "superseded"
+        if finding.resource in judgement.gone:
+            return "deleted"
         for listing in judgement.listings:
             if subject not in listing:
                 return "deleted" if isinstance(listing, Existing) else "unchecked"

@@ -10,10 +10,10 @@ from hpc_warden.model.facts import GROUPS, NODES, QUEUES, SOURCES, resources_in
 from hpc_warden.model.findings import Finding
 from hpc_warden.model.memory import ImageVerdicts, Memory, Occurrence
 from hpc_warden.model.snapshot import FactState, Missing, Snapshot
-from hpc_warden.model.verdicts import Census, Checked, Existing, Healthy, Quiet, Subject, Superseded
+from hpc_warden.model.verdicts import Census, Checked, Existing, Gone, Healthy, Quiet, Subject, Superseded
 from hpc_warden.platforms.registry import platform, platforms
 from hpc_warden.policy import Policy
-from hpc_warden.rules import cost_tags, inventory, jobs, rollout, waits
+from hpc_warden.rules import cost_tags, inventory, job_tallies, jobs, rollout, waits
 from hpc_warden.rules.catalogue import SHARED_CHECKS
 from hpc_warden.rules.checks import Check, Context, Proposal, Verdicts
 from hpc_warden.rules.profile import Advice, Profile
@@ -27,6 +27,7 @@ class Judgement(Struct):
 
     healthy: dict[str, list[Healthy]] = {}
     superseded: list[Subject] = []
+    gone: set[str] = set()
     listings: list[Existing | Checked] = []
     census: Census | None = None
     quiet: Quiet | None = None
@@ -63,6 +64,8 @@ class Plan(Struct):
                     judgement.healthy.setdefault(verdict.subject.name, []).append(verdict)
                 case Superseded():
                     judgement.superseded.append(verdict.subject)
+                case Gone():
+                    judgement.gone.add(verdict.name)
                 case Existing() | Checked():
                     judgement.listings.append(verdict)
                 case Census():
@@ -165,4 +168,4 @@ def _occurrences(snapshot: Snapshot, past: Past, now: float) -> tuple[Occurrence
         for occurrence in snapshot.value(source):
             if occurrence.kind != "bootstrap" or occurrence.id not in known:
                 known[occurrence.id] = occurrence
-    return tuple(occurrence for occurrence in known.values() if now - occurrence.at <= jobs.WINDOW_SECONDS)
+    return job_tallies.condensed([each for each in known.values() if now - each.at <= jobs.WINDOW_SECONDS], now)

@@ -60,6 +60,8 @@ DEPENDENCIES: Fact[tuple[Dependency, ...]] = Fact("dependencies", ())
 LAUNCH_FAILURES: Fact[tuple[Occurrence, ...]] = Fact("launch-failures", (), bulky=True)
 NODE_FAILURES: Fact[tuple[Occurrence, ...]] = Fact("node-failures", (), bulky=True)
 JOB_FAILURES: Fact[tuple[Occurrence, ...]] = Fact("failed-jobs", (), bulky=True)
+UNCOUNTED_QUEUES: Fact[frozenset[str]] = Fact("failed-jobs", frozenset(), bulky=True)
+"""Where failed jobs are read queue by queue: the names of those that were not read in full."""
 HAS_SCALING_LOG: Fact[bool] = Fact("logs", False, bulky=True)
 """Whether launch and node failures are read from a log, which someone may switch off."""
 # Where a read finds each kind of occurrence. The other kinds come only from events.

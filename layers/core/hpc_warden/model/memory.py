@@ -13,6 +13,16 @@ def verdict_key(image: str, group: str) -> str:
     return f"{image} {group}"
 
 
+class Slot(Struct, frozen=True, array_like=True):
+    """The jobs that a tally has counted in one stretch of time."""
+
+    first: float
+    last: float
+    jobs: int
+    count: int
+    """The same, but with each array counted by its tasks."""
+
+
 class Occurrence(Struct, frozen=True, kw_only=True):
     """A failure that leaves no lasting state to read. Its id is the natural one, so seeing it twice is harmless."""
 
@@ -30,6 +40,10 @@ class Occurrence(Struct, frozen=True, kw_only=True):
     region: str = ""
     launched_at: float = 0
     """When the node that died was launched, if that is known."""
+    slots: tuple[Slot, ...] = ()
+    """Only for a tally, which stands for many jobs of one queue and cause. Oldest first."""
+    sample: tuple[str, ...] = ()
+    """Some of a tally's jobs."""
 
 
 class Memory(Struct, frozen=True, kw_only=True):

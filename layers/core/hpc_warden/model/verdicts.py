@@ -71,6 +71,13 @@ class Superseded:
         self.subject = Subject.of(resource)
 
 
+class Gone:
+    """It was asked for by name, and is not there. For where no listing of them all was read."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
 class _Listing:
     def __init__(self, resources: Iterable[Named]) -> None:
         self._subjects: dict[str, list[Subject]] = {}

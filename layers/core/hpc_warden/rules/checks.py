@@ -1,6 +1,7 @@
 """What a check is, what it is given and what it may say."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -10,9 +11,12 @@ from hpc_warden.model.facts import CLUSTER, GROUPS, QUEUES
 from hpc_warden.model.findings import Finding, Rule
 from hpc_warden.model.resources import Resource
 from hpc_warden.model.rolls import Trial
-from hpc_warden.model.verdicts import Census, Checked, Existing, Healthy, Quiet, Superseded
+from hpc_warden.model.snapshot import Fact
+from hpc_warden.model.verdicts import Census, Checked, Existing, Gone, Healthy, Quiet, Superseded
 from hpc_warden.rules.profile import Profile
 from hpc_warden.rules.situation import Evidence, Situation
+
+T = TypeVar("T")
 
 
 class Proposal(Struct):
@@ -32,7 +36,7 @@ class Proposal(Struct):
     """The claim that it must make first, since no group has proved its AMI."""
 
 
-Verdict = Finding | Proposal | Healthy | Superseded | Existing | Checked | Census | Quiet
+Verdict = Finding | Proposal | Healthy | Superseded | Gone | Existing | Checked | Census | Quiet
 Verdicts = Iterable[Verdict]
 
 
@@ -41,6 +45,13 @@ class Context(Situation):
         super().__init__(evidence)
         self.words, self.abilities = profile.words, profile.abilities
         self.limits, self.advice = profile.limits, profile.advice
+
+    def entries(self, fact: Fact[dict[str, T]]) -> Mapping[str, T]:
+        """For a fact that has an entry only for each resource that was read in full.
+
+        Verdicts on those stand, whatever else was not read. The check must draw nothing from an entry's absence.
+        """
+        return self.peek(fact)
 
     def resources(self) -> list[Resource]:
         """The cluster with its queues and groups, as far as they were read."""

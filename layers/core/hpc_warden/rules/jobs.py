@@ -1,8 +1,13 @@
 """Failed jobs, by queue and cause, whichever scheduler ran them."""
 
+import math
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
-from hpc_warden.model.findings import Finding, Rule
+from msgspec import structs
+
+from hpc_warden.model.facts import UNCOUNTED_QUEUES
+from hpc_warden.model.findings import Details, Finding, Rule
 from hpc_warden.model.memory import Occurrence
 from hpc_warden.model.verdicts import Quiet
 from hpc_warden.rules.checks import Context, Verdicts, check
@@ -39,53 +44,79 @@ _FAILURE_REMEDIES = {
 }
 
 
-def _is_task(job: Occurrence) -> bool:
+def is_task(job: Occurrence) -> bool:
     return ":" in job.subject
+
+
+def families(jobs: Iterable[Occurrence]) -> dict[tuple[str, str], list[Occurrence]]:
+    """By queue and job: all that was heard of it and of its tasks."""
+    found: dict[tuple[str, str], list[Occurrence]] = defaultdict(list)
+    for job in jobs:
+        found[job.resource, job.subject.partition(":")[0] or job.id].append(job)
+    return found
+
+
+class _Failures:
+    """Those of one queue and cause."""
+
+    def __init__(self) -> None:
+        self.count, self.omitted, self.began_at = 0, 0, math.inf
+        self.jobs: list[str] = []
+        self.details = Counter[str]()
+        self.is_tallied = False
+
+    def add(self, job_id: str, family: list[Occurrence]) -> None:
+        # An array counts once, whether we heard of its tasks, of the whole, or of both.
+        self.count += max(sum(job.count for job in family if is_task(job)), *(job.count for job in family))
+        for job in family:
+            self.began_at = min(self.began_at, job.slots[0].first if job.slots else job.at)
+            self.is_tallied |= bool(job.slots)
+            if is_task(job):
+                self.details[job.cause] += job.count
+            elif job.detail:
+                self.details[job.detail] += 1
+        if family[0].subject:
+            self.jobs.append(job_id)
+        else:
+            number = sum(slot.jobs for slot in family[0].slots)
+            named = family[0].sample[-number:]
+            self.jobs += named
+            self.omitted += number - len(named)
 
 
 @check("jobs.failed", JOBS_FAILED)
 def failed(context: Context) -> Verdicts:
-    # An array counts once, whether we heard of its tasks, of the whole, or of both.
-    families: dict[tuple[str, str], list[Occurrence]] = defaultdict(list)
-    for job in context.recent("job", WINDOW_SECONDS):
-        families[job.resource, job.subject.partition(":")[0]].append(job)
-    counts: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
-    details: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    began: dict[tuple[str, str], float] = {}
-    for (queue, job_id), seen in families.items():
-        cancelled = not all(job.count for job in seen)
-        if cancelled:
-            continue
-        tasks = sum(map(_is_task, seen))
-        key = queue, ARRAY_TASKS if tasks else seen[-1].cause
-        began.setdefault(key, seen[0].at)
-        counts[key][job_id] = max(tasks, *(job.count for job in seen))
-        details[key].update(filter(None, (job.cause if _is_task(job) else job.detail for job in seen)))
-    for (queue, cause), jobs in counts.items():
+    is_by_queue = context.was_read(UNCOUNTED_QUEUES)
+    jobs = context.known("job", WINDOW_SECONDS) if is_by_queue else context.recent("job", WINDOW_SECONDS)
+    found: dict[tuple[str, str], _Failures] = defaultdict(_Failures)
+    for (queue, job_id), family in families(jobs).items():
+        was_cancelled = not all(job.count for job in family)
+        if not was_cancelled:
+            found[queue, ARRAY_TASKS if any(map(is_task, family)) else family[-1].cause].add(job_id, family)
+    for (queue, cause), failures in found.items():
         threshold = context.policy.notifications.failed_jobs.threshold(queue)
-        if threshold is not None and sum(jobs.values()) >= threshold:
-            yield _finding(context, queue, cause, jobs, details[queue, cause], began[queue, cause])
-    yield Quiet()
+        if threshold is not None and failures.count >= threshold:
+            yield _finding(context, queue, cause, failures)
+    yield Quiet(except_on=context.use(UNCOUNTED_QUEUES))
 
 
-def _finding(
-    context: Context, queue: str, cause: str, jobs: dict[str, int], details: Counter[str], began_at: float
-) -> Finding:
-    common = [detail for detail, _ in details.most_common(3)]
+def _finding(context: Context, queue: str, cause: str, failures: _Failures) -> Finding:
+    common = [detail for detail, _ in failures.details.most_common(3)]
     why = f"{cause} ({listed(common)})" if common else cause
-    summary = f"Queue {queue}: {counted(sum(jobs.values()), 'job')} failed in the last six hours: {why}."
+    jobs = counted(failures.count, "job")
+    may_be_more = failures.is_tallied or queue in context.peek(UNCOUNTED_QUEUES)
+    summary = f"Queue {queue}: {f'at least {jobs}' if may_be_more else jobs} failed in the last six hours: {why}."
     causes = common if cause == ARRAY_TASKS else [cause]
     known = [_FAILURE_REMEDIES[each] for each in causes if each in _FAILURE_REMEDIES]
-    remedy = known[0] if known else context.advice.read_job(context, next(reversed(jobs)))
-    return context.finding(
+    finding = context.finding(
         JOBS_FAILED,
         queue,
         summary,
-        remedy,
+        known[0] if known else context.advice.read_job(context, failures.jobs[-1]),
         key=cause,
-        jobs=jobs,
         nature="event",
         headline=f"jobs in queue {queue} are failing",
         cause=cause,
-        began_at=began_at,
+        began_at=failures.began_at,
     )
+    return structs.replace(finding, details=Details(jobs=tuple(failures.jobs), omitted=failures.omitted))
