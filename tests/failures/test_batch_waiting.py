@@ -80,7 +80,9 @@ def test_a_job_that_stays_submitted_is_told_and_recovers_when_it_moves(queue, de
     assert ([each.severity for each in stack.findings()], len(stack.messages())) == (["info"], 2)
 
 
-def test_submitted_jobs_are_not_listed_on_every_pass(aws, queue, deploy):
+def test_a_busy_queues_submitted_jobs_are_not_listed_on_every_pass(aws, queue, deploy):
+    for _ in range(101):
+        queue.job("RUNNING")
     deploy().run(5)
 
     assert sum(call.params.get("jobStatus") == "SUBMITTED" for call in aws.calls) == 1

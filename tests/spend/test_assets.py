@@ -12,12 +12,14 @@ import pytest
 
 import hpc_warden_standin as standin
 from hpc_warden.aws.access import Access
+from hpc_warden.engine.mounts import shows_its_assets
 from hpc_warden.engine.survey import glance, survey
 from hpc_warden.engine.warden import Warden
 from hpc_warden.model import Target
 from hpc_warden.model.facts import ASSETS, MEMBERS, UNEXAMINED
 from hpc_warden.model.memory import Memory
 from hpc_warden.model.spend import Usage
+from hpc_warden.reading import Depth
 from tests.conftest import policy
 
 SCRIPTED = "file systems that an AMI or a script mounts"
@@ -29,9 +31,11 @@ GONE = "fs-0123456789abcdef0"
 def look(aws):
     """The facts of the site's one cluster."""
 
-    def read(text="", *, brief=False, cursors=None):
+    def read(text="", *, brief=False, cursors=None, depth=None):
         access = Access(boto3.Session(), standin.ACCOUNT, standin.REGION, "aws", lambda *_: None)
-        warden = Warden(policy=policy(text), access=access, store=None, duties=(), unattended=False)
+        warden = Warden(
+            policy=policy(text), access=access, store=None, duties=(), unattended=False, depth=depth or Depth()
+        )
         [target] = survey(warden, Target.of_account(standin.ACCOUNT), time.time()).value(MEMBERS)
         aws.calls.clear()
         snapshot = (
@@ -164,8 +168,8 @@ def test_hyperpod_names_storage_in_its_groups(site, look):
     assert seen.unexamined == (kept, SCRIPTED, "storage that Kubernetes mounts")
 
 
-@pytest.mark.parametrize("brief", [False, True])
-def test_batch_names_storage_in_definitions_and_templates(site, look, brief):
+@pytest.mark.parametrize("depth", [Depth(), Depth(brief=True, until=shows_its_assets)])
+def test_batch_names_storage_in_definitions_and_templates(site, look, depth):
     storage, batch = site.storage, site.batch
     single, ranged, in_a_task, scratch = storage.efs(), storage.efs(), storage.efs(), storage.lustre()
     storage.mount_in_jobs(batch.definition("one"), single)
@@ -175,10 +179,21 @@ def test_batch_names_storage_in_definitions_and_templates(site, look, brief):
     batch.definition("task")["ecsProperties"] = {"taskProperties": [{"containers": [], "volumes": volumes}]}
     storage.mount(batch.environment("cpu"), scratch)
 
-    seen = look(brief=brief)
+    seen = look(depth=depth)
 
     assert (seen.own, seen.whole) == (dict.fromkeys([single, ranged, in_a_task, scratch], False), True)
     assert seen.unexamined == ("the S3 file systems that jobs mount", SCRIPTED)
+
+
+def test_a_glance_at_batch_reads_no_definitions_and_sees_the_storage_that_may_be_tagged(aws, site, look):
+    own = site.storage.efs()
+    site.storage.mount_in_jobs(site.batch.definition("solve"), own)
+    site.batch.environment("cpu")
+
+    seen = look(f"clusters: [{{match: {{name: batch}}, storage: [{own}]}}]", brief=True)
+
+    assert "DescribeJobDefinitions" not in [call.operation for call in aws.calls]
+    assert (seen.own, seen.whole) == ({own: True}, True)
 
 
 def test_batch_keeps_its_storage_between_hourly_reads_of_many_definitions(aws, site, look):

@@ -124,7 +124,7 @@ def test_calls_are_bounded_and_hourly(aws, queue, deploy):
     deploy().run(3)
 
     assert sum(call.operation == "DescribeJobs" for call in aws.calls) == 2
-    assert sum("filters" in call.params for call in aws.calls if call.operation == "ListJobs") == 10
+    assert sum("JOB_DEFINITION" in repr(call.params) for call in aws.calls if call.operation == "ListJobs") == 10
 
 
 @pytest.fixture

@@ -2,38 +2,74 @@
 
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from hpc_warden.aws.errors import READ_ERRORS, OutOfTime, explain
 from hpc_warden.aws.operations import Listing
+from hpc_warden.model.snapshot import Bookmarks
 from hpc_warden.reading import Reading
 from hpc_warden.text import digest
 
 T = TypeVar("T")
 
+# They share one row, and a token may be a few kilobytes long.
+_MOST_BOOKMARKS = 25
+
+
+class Resumed(Generic[T]):
+    """A listing's items, from its bookmark until the deadline or an error. `key` tells an item that is met twice.
+
+    It may use a `share` of the time left. One that `goes_round` goes on from the start once it has reached the end.
+    """
+
+    def __init__(
+        self,
+        reading: Reading,
+        listing: Listing[T],
+        key: Callable[[T], Hashable],
+        parameters: dict[str, Any],
+        *,
+        share: float = 1,
+        goes_round: bool = True,
+    ) -> None:
+        self.error: BaseException | None = None
+        """What stopped it. The caller decides whether that is a gap."""
+        self.began_at_the_start = False
+        self._bookmarks, self._mark = reading.bookmarks, reading.bookmark(digest(listing.name, parameters))
+        self._key, self._goes_round = key, goes_round
+        with reading.sharing_time(share):
+            self._pages = partial(reading.aws.paged, listing, **parameters)
+
+    def __iter__(self) -> Iterator[T]:
+        met: set[Hashable] = set()
+        for start in dict.fromkeys([self._bookmarks.earlier.pop(self._mark, ""), ""]):
+            token, self.began_at_the_start = start, not start
+            try:
+                for page in self._pages(start):
+                    unmet = {self._key(item): item for item in page.items if self._key(item) not in met}
+                    met.update(unmet)
+                    yield from unmet.values()
+                    token = page.next_token
+            except READ_ERRORS as error:
+                if start and token == start and not isinstance(error, OutOfTime):
+                    # The token may have expired, and services have no common way to say so.
+                    continue
+                self.error = error
+                if token:
+                    _keep(self._bookmarks, self._mark, token)
+                return
+            if not self._goes_round:
+                return
+
 
 def listed(reading: Reading, listing: Listing[T], key: Callable[[T], Hashable], /, **parameters: Any) -> list[T]:
-    """The items that were read before the deadline or an error, either of which leaves the fact partly read.
-
-    It reads from the bookmark to the end, and then from the start. `key` tells an item that was met twice.
-    """
-    mark = reading.bookmark(digest(listing.name, parameters))
-    items: dict[Hashable, T] = {}
-    for start in dict.fromkeys([reading.bookmarks.earlier.get(mark, ""), ""]):
-        token = start
-        try:
-            for page in reading.aws.paged(listing, start, **parameters):
-                items |= {key(item): item for item in page.items}
-                token = page.next_token
-        except READ_ERRORS as error:
-            if start and token == start and not isinstance(error, OutOfTime):
-                # The token may have expired, and services have no common way to say so.
-                continue
-            reading.note_gap(explain(error))
-            if token:
-                reading.bookmarks.new[mark] = token
-            break
-    return list(items.values())
+    """The items that were read before the deadline or an error, either of which leaves the fact partly read."""
+    resumed = Resumed(reading, listing, key, parameters)
+    items = list(resumed)
+    if resumed.error:
+        reading.note_gap(explain(resumed.error))
+    return items
 
 
 def in_turn(reading: Reading, items: Sequence[T], key: Callable[[T], str]) -> Iterator[T]:
@@ -44,9 +80,20 @@ def in_turn(reading: Reading, items: Sequence[T], key: Callable[[T], str]) -> It
     mark, ordered = reading.bookmark("turn"), sorted(items, key=key)
     first = sum(key(item) < reading.bookmarks.earlier.get(mark, "") for item in ordered)
     turns = ordered[first:] + ordered[:first]
-    for number, item in enumerate(turns):
-        if time.monotonic() > reading.aws.deadline:
-            reading.bookmarks.new[mark] = key(turns[number - 1] if number > 1 else item)
-            reading.note_gap(f"{OutOfTime()}, after {number:,} of {len(turns):,}")
-            return
-        yield item
+    done = 0
+    while done < len(turns) and time.monotonic() <= reading.aws.deadline:
+        yield turns[done]
+        done += 1
+    if turns and time.monotonic() > reading.aws.deadline:
+        reading.bookmarks.new[mark] = key(turns[(done - 1 if done > 1 else done) % len(turns)])
+    if done < len(turns):
+        reading.note_gap(f"{OutOfTime()}, after {done:,} of {len(turns):,}")
+        # The listings of those whose turn did not come go on when it does.
+        for other, token in reading.bookmarks.earlier.items():
+            if other.startswith(reading.bookmark("")) and other not in reading.bookmarks.new:
+                _keep(reading.bookmarks, other, token)
+
+
+def _keep(bookmarks: Bookmarks, mark: str, token: str) -> None:
+    if len(bookmarks.new) < _MOST_BOOKMARKS:
+        bookmarks.new[mark] = token

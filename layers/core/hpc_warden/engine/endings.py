@@ -6,7 +6,7 @@ from hpc_warden.engine.plan import Judgement, Plan
 from hpc_warden.model.facts import CLUSTER, resources_in
 from hpc_warden.model.findings import Ending, Finding
 from hpc_warden.model.resources import Resource
-from hpc_warden.model.verdicts import Census, Existing, Healthy, NodesSeen, Subject
+from hpc_warden.model.verdicts import Census, Existing, Healthy, NodesSeen, PartlySeen, Subject
 from hpc_warden.platforms.registry import platform
 
 # The rules that judge a resource by its settings.
@@ -35,11 +35,19 @@ class Endings:
         # A series of failures can only be seen to stop.
         return "subsided" if finding.nature == "series" and ending == "recovered" else ending
 
-    def unaccounted_for(self, finding: Finding) -> frozenset[str]:
+    def unaccounted_for(self, finding: Finding, old: Finding) -> frozenset[str]:
         """Nodes and jobs of its resource that were not seen healthy, and that no finding of this pass names."""
         judgement = self._plan.judgements.get(finding.check)
         healthy = _healthy(finding, judgement) if judgement else None
+        if isinstance(healthy, PartlySeen):
+            return frozenset(old.details.nodes) - healthy.well - self._named
         return healthy.doubts - self._named if healthy else frozenset()
+
+    def seen_well(self, finding: Finding) -> frozenset[str]:
+        """Where only some of its resource's nodes were read: those of them that are well."""
+        judgement = self._plan.judgements.get(finding.check)
+        healthy = _healthy(finding, judgement) if judgement else None
+        return healthy.well if isinstance(healthy, PartlySeen) else frozenset()
 
     def _is_too_soon(self, finding: Finding) -> bool:
         """A service shows the settings that an update asked for, also while it is under way and once it has failed."""
@@ -78,6 +86,9 @@ class Endings:
         return "unchecked" if "untraced" in uses else "recovered" if uses else "deleted"
 
     def _unless_in_doubt(self, finding: Finding, healthy: Healthy) -> Ending | None:
+        if isinstance(healthy, PartlySeen):
+            are_all_well = healthy.well.issuperset(finding.details.nodes) and not finding.details.omitted
+            return "recovered" if are_all_well else None
         in_doubt = healthy.doubts & {*finding.details.names, *finding.terms}
         # The names that it had no room for may be any of them. One that has terms is judged by those.
         may_be_in_doubt = healthy.doubts if finding.details.omitted and not finding.terms else in_doubt

@@ -89,8 +89,16 @@ class Lifecycle:
         return [each for each in own if each.rule.startswith("health.") and each.urgent]
 
     def _close(self, record: FindingRecord) -> FindingRecord | None:
-        ending = self._endings.of(record.finding)
-        return structs.replace(record, closed_at=self._now, ending=ending) if ending else None
+        finding = record.finding
+        if ending := self._endings.of(finding):
+            return structs.replace(record, closed_at=self._now, ending=ending)
+        # No one pass may see all its nodes, so it lets go of each as that is seen well.
+        well = self._endings.seen_well(finding)
+        left = tuple(node for node in finding.details.nodes if node not in well)
+        if not left or left == finding.details.nodes:
+            return None
+        details = structs.replace(finding.details, nodes=left)
+        return structs.replace(record, finding=structs.replace(finding, details=details))
 
     def _update(self, record: FindingRecord, finding: Finding) -> FindingRecord | None:
         old = record.finding
@@ -111,7 +119,7 @@ class Lifecycle:
 
     def _with_those_unseen(self, finding: Finding, old: Finding) -> Finding:
         """It keeps its nodes, jobs and terms until they are seen healthy, and so cannot close without them."""
-        unseen = self._endings.unaccounted_for(finding)
+        unseen = self._endings.unaccounted_for(finding, old)
         if not unseen:
             return finding
         nodes = (*finding.details.nodes, *(node for node in old.details.nodes if node in unseen))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from msgspec import structs
+from msgspec import json, structs
 
 from hpc_warden import releases
 from hpc_warden.actions.base import JournalledAction
@@ -21,6 +21,8 @@ from hpc_warden.rules.situation import Evidence, Situation
 from hpc_warden.store.records import GroupView, Overview, QueueView, Software
 
 _MOST_HELD = 50
+# Of DynamoDB's 400 KB. The run rate joins it later.
+_MOST_BYTES = 250_000
 _COUNTED = (facts.TAGS, facts.TAGGABLES, facts.NODES, facts.NODE_TAGGABLES, facts.ASSETS)
 
 
@@ -36,7 +38,7 @@ def overview(
     # A stored row has no room for every node's id.
     held = [change for change in changes if change.state == "held" and isinstance(action_of(change), JournalledAction)]
     taggable, tagged = _tag_coverage(evidence)
-    return Overview(
+    whole = Overview(
         target=snapshot.target,
         status=cluster.status if cluster else "",
         owner=evidence.owners.of_cluster,
@@ -50,6 +52,20 @@ def overview(
         held=tuple(sorted(held, key=lambda change: change.is_about_tags)[:_MOST_HELD]),
         unread=snapshot.unread,
     )
+    return _fitted(whole)
+
+
+def _fitted(whole: Overview) -> Overview:
+    """It must fit one row. Queues that are well, and that the policy does not name, are the first to be left out."""
+    excess = len(json.encode(whole)) - _MOST_BYTES
+    left_out = set()
+    for queue in sorted(whole.queues, key=lambda each: (each.drifted or each.state != "ready", bool(each.declared))):
+        if excess <= 0:
+            break
+        excess -= len(json.encode(queue))
+        left_out.add(queue.name)
+    queues = tuple(queue for queue in whole.queues if queue.name not in left_out)
+    return structs.replace(whole, queues=queues, undrawn_queues=len(left_out))
 
 
 def _other_owners(evidence: Evidence) -> dict[str, str]:

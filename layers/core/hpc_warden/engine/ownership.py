@@ -9,6 +9,7 @@ from hpc_warden.model.facts import ASSETS, TAGGABLES
 from hpc_warden.model.memory import Memory
 from hpc_warden.model.snapshot import FactState
 from hpc_warden.rules.checks import Proposal
+from hpc_warden.text import digest
 
 _SECTION = "stacks"
 _ADVICE_SECONDS = 6 * 3600
@@ -37,7 +38,7 @@ class Ownership:
             arn = asset.id
         if stack := self._tags.get(arn, {}).get("aws:cloudformation:stack-name"):
             return stack
-        stack, read_at = self._earlier.get(arn, ("", 0.0))
+        stack, read_at = self._earlier.get(digest(arn), ("", 0.0))
         if about_to_write or self._now - read_at > _ADVICE_SECONDS:
             try:
                 found = self._read(arn)
@@ -48,7 +49,8 @@ class Ownership:
             # An unchanged answer keeps its time, so that the memory is not written again on every pass.
             if found != stack or self._now - read_at > _ADVICE_SECONDS:
                 stack, read_at = found, self._now
-        self._remembered[arn] = stack, read_at
+        # By digest, since a thousand ARNs would fill the row.
+        self._remembered[digest(arn)] = stack, read_at
         return stack
 
     def _read(self, arn: str) -> str:

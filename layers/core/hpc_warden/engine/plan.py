@@ -145,9 +145,10 @@ def _memory(evidence: Evidence, timing: bool) -> Memory:
         since = {key: at for key, at in old.changing_since.items() if not waits.is_timer(key)}
     if timing and not snapshot.target.is_account:
         since |= waits.timers(evidence, platform(snapshot.target.platform).waits)
-    for resource in resources_in(snapshot):
-        if resource.in_transition:
-            since[resource.phase] = old.changing_since.get(resource.phase, now)
+    phases = [resource.phase for resource in resources_in(snapshot) if resource.in_transition]
+    # Those that have been changing longest keep their places, so one that is stuck is soon among them.
+    oldest = sorted((old.changing_since.get(phase, now), phase) for phase in phases)
+    since |= {phase: at for at, phase in oldest[: waits.MOST_TIMERS]}
     ends = [node.ended_at for node in snapshot.value(NODES) if node.group and node.ended_at]
     written = {id_: tuple(at for at in times if now - at < WEEK) for id_, times in old.written.items()}
     return Memory(

@@ -51,6 +51,8 @@ class LongJobs(Struct, frozen=True):
     """The queues that may have more."""
     unread: tuple[str, ...] = ()
     """Jobs that are running, and were not looked at."""
+    is_by_queue: bool = False
+    """A queue that could not be read is among `unseen`, so the others can be judged without it."""
 
 
 ACTIVITY: Fact[dict[str, Activity]] = Fact("activity", {}, bulky=True)

@@ -58,7 +58,7 @@ class Memory(Struct, frozen=True, kw_only=True):
     written: dict[str, tuple[float, ...]] = {}
     """When each change was made in the last week."""
     stacks: dict[str, tuple[str, float]] = {}
-    """By resource: the stack that owns it, and when that was read. For advice, and never for a write."""
+    """By a digest of its id: the stack that owns a resource, and when that was read. For advice, never for a write."""
     watched_since: float = 0
     """When the first pass was, or the first since the release that did not note it."""
     owner_tags: dict[str, tuple[dict[str, str], float]] = {}

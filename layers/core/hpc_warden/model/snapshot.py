@@ -48,7 +48,7 @@ class Snapshot:
         self.target = target
         self.gone = False
         self.cursors = dict(cursors or {})
-        self.bookmarks = Bookmarks(bookmarks or {})
+        self.bookmarks = Bookmarks(dict(bookmarks or {}))
         self.unread: dict[str, str] = {}
         """The reason for each section that failed. What is only unread because it builds on one is not listed."""
         self.sections: dict[str, FactState] = {}

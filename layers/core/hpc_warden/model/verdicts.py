@@ -64,6 +64,14 @@ class NodesSeen(Healthy):
         self.present, self.awaited = frozenset(present), awaited
 
 
+class PartlySeen(Healthy):
+    """Only some of its nodes were read. A finding has recovered if all that it names are among the `well`."""
+
+    def __init__(self, resource: Named, well: Iterable[str]) -> None:
+        super().__init__(resource)
+        self.well = frozenset(well)
+
+
 class Superseded:
     """The resource is still unwell, in another way. Its old findings close once a new one tells of that."""
 

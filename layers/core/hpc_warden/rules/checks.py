@@ -47,9 +47,9 @@ class Context(Situation):
         self.limits, self.advice = profile.limits, profile.advice
 
     def entries(self, fact: Fact[dict[str, T]]) -> Mapping[str, T]:
-        """For a fact that has an entry only for each resource that was read in full.
+        """For a fact that is read resource by resource, and whose entries each stand by themselves.
 
-        Verdicts on those stand, whatever else was not read. The check must draw nothing from an entry's absence.
+        Verdicts on those count, whatever else was not read. The check must draw nothing from an entry's absence.
         """
         return self.peek(fact)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from hpc_warden.model.facts import CAUSE, CLUSTER, GROUPS, NODES, QUEUES
 from hpc_warden.model.findings import Finding, Rule
 from hpc_warden.model.resources import Group, Node, Resource
-from hpc_warden.model.verdicts import Existing, Healthy, NodesSeen, Superseded
+from hpc_warden.model.verdicts import Existing, Healthy, NodesSeen, PartlySeen, Superseded
 from hpc_warden.rules.checks import Context, Verdicts, check
 from hpc_warden.rules.commands import sentence
 from hpc_warden.text import counted, duration, generalised, listed
@@ -181,13 +181,14 @@ def faulty_nodes(context: Context) -> Verdicts:
     labels = {group.id: group.label for group in context.use(GROUPS)}
     by_label = {group.label: group for group in context.use(GROUPS)}
     members: dict[str, list[Node]] = defaultdict(list)
-    for node in context.need(NODES):
+    is_partial = bool(context.peek(NODES)) and not context.was_read(NODES)
+    for node in context.peek(NODES) if is_partial else context.need(NODES):
         members[labels.get(node.group, context.target.name)].append(node)
     names = {context.target.name, *labels.values()}
     for name in sorted(names):
         if faults := {node.id: node.fault for node in members[name] if node.fault}:
             ids, reasons = sorted(faults), listed(sorted(set(faults.values())), 3)
-            summary = f"{name} has {counted(len(ids), 'unhealthy node')}: {reasons}."
+            summary = f"{name} has {'at least ' if is_partial else ''}{counted(len(ids), 'unhealthy node')}: {reasons}."
             yield context.finding(
                 UNHEALTHY_NODES,
                 name,
@@ -195,9 +196,13 @@ def faulty_nodes(context: Context) -> Verdicts:
                 context.advice.replace_nodes(context, ids),
                 nodes=ids,
                 headline=f"{called(context, name)} has unhealthy nodes",
-                cause=map(generalised, faults.values()),
+                # Other nodes may have other faults, which would be news each time that their turn came.
+                cause=() if is_partial else map(generalised, faults.values()),
             )
-        yield from _back_at_work(name, by_label.get(name), members[name])
+        if is_partial:
+            yield PartlySeen(name, (node.id for node in members[name] if node.running and not node.fault))
+        else:
+            yield from _back_at_work(name, by_label.get(name), members[name])
     yield Existing(names)
 
 

@@ -81,7 +81,8 @@ def _limit(job: LongJob) -> float:
 
 @check("spend.long_jobs", LONG_JOB)
 def long_jobs(context: Context) -> Verdicts:
-    found, by_queue = context.need(LONG_JOBS), defaultdict(list)
+    found = context.peek(LONG_JOBS) if context.peek(LONG_JOBS).is_by_queue else context.need(LONG_JOBS)
+    by_queue = defaultdict(list)
     for job in sorted(found.jobs, key=lambda job: (job.started_at, job.id)):
         by_queue[job.queue].append(job)
     queues = dict.fromkeys([*(queue.name for queue in context.need(QUEUES)), *by_queue])

@@ -187,6 +187,8 @@ class Overview(Struct, frozen=True, kw_only=True):
     upgrade: Upgrade | None = None
     """None for an account, and in a row that an earlier release stored."""
     queues: tuple[QueueView, ...] = ()
+    undrawn_queues: int = 0
+    """How many more there are than the row has room for."""
     groups: tuple[GroupView, ...] = ()
     taggable: int | None = None
     """How many resources should carry the required tags; None when that could not be read."""

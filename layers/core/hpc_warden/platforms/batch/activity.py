@@ -52,6 +52,6 @@ def _of_queue(reading: Reading, queue: JobQueue) -> Activity:
         count += 1
         if not job.has_ended:
             return _BUSY
-        if (ago := reading.now - (job.stopped_at or job.created_at) / 1000) < IDLE_NODE_SECONDS:
+        if (ago := reading.now - job.ended_at) < IDLE_NODE_SECONDS:
             return Activity(busy_ago=ago)
     return Activity(idle_for=IDLE_NODE_SECONDS) if count < _MOST_JOBS else Activity()

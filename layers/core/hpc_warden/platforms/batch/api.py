@@ -1,6 +1,6 @@
 """Batch's queues, compute environments and job definitions."""
 
-from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from msgspec import field
@@ -147,6 +147,7 @@ class _NodeProperties(Camel):
 class Definition(Camel):
     job_definition_name: str
     revision: int
+    status: str = ""
     node_properties: _NodeProperties | None = None
     container_properties: _Mounts = field(default_factory=_Mounts)
     ecs_properties: _Tasks = field(default_factory=_Tasks)
@@ -161,15 +162,13 @@ class Definition(Camel):
 
 _DESCRIBE_QUEUES = Listing("batch", "DescribeJobQueues", "jobQueues", JobQueue)
 _DESCRIBE_ENVIRONMENTS = Listing("batch", "DescribeComputeEnvironments", "computeEnvironments", Environment)
-_DESCRIBE_DEFINITIONS = Listing("batch", "DescribeJobDefinitions", "jobDefinitions", Definition)
+DESCRIBE_DEFINITIONS = Listing("batch", "DescribeJobDefinitions", "jobDefinitions", Definition)
 UPDATE_QUEUE = Operation("batch", "UpdateJobQueue", Nothing)
 TAG = Operation("batch", "TagResource", Nothing)
 UNTAG = Operation("batch", "UntagResource", Nothing)
 
 QUEUE_RECORDS: Fact[tuple[JobQueue, ...]] = Fact("queues", ())
 ENVIRONMENTS: Fact[tuple[Environment, ...]] = Fact("groups", ())
-DEFINITION_RECORDS: Fact[tuple[Definition, ...]] = Fact("definitions", ())
-"""Every active revision."""
 
 
 def target_in(account: str, region: str) -> Target:
@@ -177,7 +176,9 @@ def target_in(account: str, region: str) -> Target:
 
 
 def discover(aws: Aws) -> list[Target]:
-    in_use = queues(aws) or environments(aws) or any(definitions(aws))
+    """The first that is found settles it, so no listing is read to its end."""
+    parts = chain(aws.pages(_DESCRIBE_QUEUES), aws.pages(_DESCRIBE_ENVIRONMENTS))
+    in_use = any(each.status != "DELETED" for each in parts) or any(aws.pages(DESCRIBE_DEFINITIONS, status="ACTIVE"))
     return [target_in(aws.account, aws.region)] if in_use else []
 
 
@@ -189,5 +190,6 @@ def environments(aws: Aws) -> tuple[Environment, ...]:
     return tuple(environment for environment in aws.pages(_DESCRIBE_ENVIRONMENTS) if environment.status != "DELETED")
 
 
-def definitions(aws: Aws) -> Iterator[Definition]:
-    return aws.pages(_DESCRIBE_DEFINITIONS, status="ACTIVE")
+def active_revision(aws: Aws, name: str, revision: int) -> Definition | None:
+    found = aws.pages(DESCRIBE_DEFINITIONS, jobDefinitions=[f"{name}:{revision}"])
+    return next((each for each in found if each.status == "ACTIVE"), None)

@@ -8,7 +8,8 @@ from hpc_warden.aws.launch_templates import template_version
 from hpc_warden.kinds import efs
 from hpc_warden.model.spend import storage_ids
 from hpc_warden.platforms.assets import CLAIMED, SCRIPTED, Clue, Mention, Unseen, of_template
-from hpc_warden.platforms.batch.api import DEFINITION_RECORDS, ENVIRONMENTS, Template
+from hpc_warden.platforms.batch.api import ENVIRONMENTS, Template
+from hpc_warden.platforms.batch.definitions import REVISIONS
 from hpc_warden.reading import Reading
 
 _S3_FILES = "S3 Files"
@@ -37,18 +38,19 @@ def _of_template(aws: Aws, template: Template) -> list[Mention]:
 
 
 def _of_definitions(reading: Reading) -> list[str]:
-    """Where definitions are only read hourly, the ids are kept in between. No write rests on them."""
+    """Where a pass does not read every definition, the ids are kept in between. No write rests on them."""
     cursors = reading.cursors
-    kept = [key for key in cursors if key.startswith(_REMEMBERED)]
-    if reading.is_put_off(DEFINITION_RECORDS):
-        return [key.removeprefix(_REMEMBERED) for key in kept]
-    names = set()
-    for volume in (volume for definition in reading.use(DEFINITION_RECORDS) for volume in definition.volumes):
+    kept = {key.removeprefix(_REMEMBERED): at for key, at in cursors.items() if key.startswith(_REMEMBERED)}
+    if reading.is_put_off(REVISIONS):
+        return list(kept)
+    revisions, names = reading.use(REVISIONS), set[str]()
+    for volume in (volume for definition in revisions.items for volume in definition.volumes):
         names.update(storage_ids(volume.efs_volume_configuration.file_system_id))
         if volume.s3files_volume_configuration:
             names.add(_S3_FILES)
-    if reading.was_read(DEFINITION_RECORDS):
-        for key in kept:
-            del cursors[key]
-        cursors.update({_REMEMBERED + name: 0 for name in sorted(names)})
-    return sorted(names)
+    for name, seen_at in kept.items():
+        if revisions.are_all or seen_at < (revisions.round_began_at or 0):
+            del cursors[_REMEMBERED + name]
+    # With no time where one pass reads them all, so that the memory is not written again each time.
+    cursors |= {_REMEMBERED + name: 0 if revisions.are_all else reading.now for name in sorted(names)}
+    return sorted(key.removeprefix(_REMEMBERED) for key in cursors if key.startswith(_REMEMBERED))

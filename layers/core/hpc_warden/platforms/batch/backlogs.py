@@ -5,8 +5,8 @@ import re
 from msgspec import Struct, structs
 
 from hpc_warden.model.snapshot import Fact
-from hpc_warden.platforms.batch.api import QUEUE_RECORDS, JobQueue
 from hpc_warden.platforms.batch.job_records import MOST_ARRAYS, MOST_JOBS, PAGE, Job, list_jobs
+from hpc_warden.platforms.batch.queue_jobs import QUEUE_JOBS, QueueJobs, as_time_allows
 from hpc_warden.reading import Reading
 
 _STUCK_SECONDS = 3600
@@ -32,39 +32,41 @@ class Backlog(Struct, frozen=True, kw_only=True):
     unseen_arrays: tuple[str, ...] = ()
     """Those that were not looked into, and may have RUNNABLE tasks."""
     is_cut_short: bool = False
-    """More jobs are RUNNABLE than were listed."""
+    """More jobs may be RUNNABLE than were listed."""
+    is_partly_read: bool = False
+    """The deadline or an error ended one of its listings, so it shows what is wrong and never that all is well."""
+    pending: tuple[Job, ...] = ()
 
 
-PENDING: Fact[dict[str, list[Job]]] = Fact("waiting-jobs", {}, bulky=True)
+PENDING: Fact[dict[str, tuple[Job, ...]]] = Fact("waiting-jobs", {}, bulky=True)
 """By queue, oldest first. An array is PENDING whatever its tasks are doing, until the last of them has ended."""
 BACKLOGS: Fact[dict[str, Backlog]] = Fact("waiting-jobs", {}, bulky=True)
-"""By queue."""
+"""By queue. One that could not be read has none."""
 
 
-def job_queues(reading: Reading) -> list[JobQueue]:
-    """One with no compute environment too, since its jobs wait on. A SageMaker training queue has no such jobs."""
-    return [queue for queue in reading.need(QUEUE_RECORDS) if not queue.service_environment_order]
-
-
-def read_pending(reading: Reading) -> dict[str, list[Job]]:
-    def pending(queue: JobQueue) -> list[Job]:
-        return oldest_first(list_jobs(reading.aws, "PENDING", MOST_JOBS, jobQueue=queue.job_queue_arn))
-
-    return {queue.job_queue_name: reading.attempt(pending, queue) or [] for queue in job_queues(reading)}
+def read_pending(reading: Reading) -> dict[str, tuple[Job, ...]]:
+    return {queue: backlog.pending for queue, backlog in reading.use(BACKLOGS).items()}
 
 
 def read(reading: Reading) -> dict[str, Backlog]:
-    pending, queues, found = reading.use(PENDING), job_queues(reading), {}
-    still_starting: dict[str, float] = {}
-    for queue in queues:
-        arrays = [job for job in pending.get(queue.job_queue_name, ()) if job.array_properties]
-        if backlog := reading.attempt(_Waiting(reading, queue, arrays, still_starting).backlog):
-            found[queue.job_queue_name] = backlog
-    unread = {queue.job_queue_name for queue in queues} - found.keys()
-    for key in [key for key in reading.cursors if key.startswith(_STARTING) and key.split()[1] not in unread]:
-        del reading.cursors[key]
-    reading.cursors |= dict(sorted(still_starting.items(), key=lambda pair: pair[1])[:_MOST_TIMED])
+    queues, found = reading.need(QUEUE_JOBS), {}
+    timers: dict[str, float] = {}
+    for queue in as_time_allows(reading, queues):
+        if backlog := reading.attempt(_backlog, reading, queue, timers):
+            found[queue.name] = backlog
+    unread = {queue.name for queue in queues} - {name for name, each in found.items() if not each.is_partly_read}
+    for key in [key for key in reading.cursors if key.startswith(_STARTING)]:
+        since = reading.cursors.pop(key)
+        if key.split()[1] in unread:
+            timers[key] = since
+    reading.cursors |= dict(sorted(timers.items(), key=lambda pair: pair[1])[:_MOST_TIMED])
     return found
+
+
+def _backlog(reading: Reading, queue: QueueJobs, timers: dict[str, float]) -> Backlog:
+    pending = oldest_first(queue.having("PENDING", MOST_JOBS))
+    backlog = _Waiting(reading, queue, [job for job in pending if job.array_properties], timers).backlog()
+    return structs.replace(backlog, pending=tuple(pending), is_partly_read=bool(queue.cut_short))
 
 
 def oldest_first(jobs: list[Job]) -> list[Job]:
@@ -73,7 +75,7 @@ def oldest_first(jobs: list[Job]) -> list[Job]:
 
 class _Waiting(Struct, frozen=True):
     reading: Reading
-    queue: JobQueue
+    queue: QueueJobs
     arrays: list[Job]
     still_starting: dict[str, float]
 
@@ -87,7 +89,7 @@ class _Waiting(Struct, frozen=True):
             self._by_cause(runnable),
             runnable=tuple(oldest_first([*singles, *(each for each in self.arrays if each.job_id in with_tasks)])),
             unseen_arrays=tuple(array.job_id for array in others if not array.tasks),
-            is_cut_short=len(singles) >= MOST_JOBS,
+            is_cut_short=len(singles) >= MOST_JOBS or "RUNNABLE" in self.queue.cut_short,
         )
 
     def _by_cause(self, runnable: list[Job]) -> Backlog:
@@ -102,7 +104,7 @@ class _Waiting(Struct, frozen=True):
             return self._stuck("STARTING", placed)
         # An hour in a busy queue is ordinary queueing.
         overdue = [*filter(self._is_overdue, runnable), *starting]
-        if overdue and not self._having("RUNNING", 1):
+        if overdue and not self._having("RUNNING", 1) and self.queue.cut_short.isdisjoint(["PENDING", "RUNNING"]):
             return self._stuck("IDLE", overdue)
         return Backlog(jobs=_ids(runnable))
 
@@ -110,7 +112,7 @@ class _Waiting(Struct, frozen=True):
         """Without scheduledAt, a job may have queued for hours and only just been placed. So we time it ourselves."""
         if job.scheduled_at:
             return job
-        key = f"{_STARTING}{self.queue.job_queue_name} {job.job_id}"
+        key = f"{_STARTING}{self.queue.name} {job.job_id}"
         self.still_starting[key] = self.reading.cursors.get(key, self.reading.now)
         return structs.replace(job, scheduled_at=int(self.still_starting[key] * 1000))
 
@@ -119,7 +121,7 @@ class _Waiting(Struct, frozen=True):
         for array in self._arrays_that_may_have(status)[:MOST_ARRAYS]:
             for task in list_jobs(aws, status, min(most, PAGE), arrayJobId=array.job_id):
                 tasks.append(structs.replace(task, status_reason=task.status_reason or array.status_reason))
-        return [*list_jobs(aws, status, most, jobQueue=self.queue.job_queue_arn), *tasks]
+        return [*self.queue.having(status, most), *tasks]
 
     def _arrays_that_may_have(self, status: str) -> list[Job]:
         return [array for array in self.arrays if not array.tasks or status in array.tasks]

@@ -6,7 +6,7 @@ from itertools import islice
 
 from msgspec import field, structs
 
-from hpc_warden.aws.calls import Aws
+from hpc_warden.aws.calls import Aws, Page
 from hpc_warden.aws.operations import Camel, Listing
 from hpc_warden.model.memory import Occurrence
 from hpc_warden.rules.jobs import ARRAY_TASKS
@@ -59,6 +59,11 @@ class Job(Camel):
         return self.status in ("SUCCEEDED", "FAILED")
 
     @property
+    def ended_at(self) -> float:
+        """In seconds, for one that has ended."""
+        return (self.stopped_at or self.created_at) / 1000
+
+    @property
     def was_called_off(self) -> bool:
         return self.is_cancelled or self.is_terminated
 
@@ -81,16 +86,22 @@ class Job(Camel):
         return "no exit code" if self.container.exit_code is None else f"exit code {self.container.exit_code}"
 
 
-_LIST_JOBS = Listing("batch", "ListJobs", "jobSummaryList", Job)
+LIST_JOBS = Listing("batch", "ListJobs", "jobSummaryList", Job)
 
 
 def list_jobs(aws: Aws, status: str, most: int, **owner: str) -> list[Job]:
-    return list(islice(aws.pages(_LIST_JOBS, jobStatus=status, maxResults=min(most, PAGE), **owner), most))
+    return list(islice(aws.pages(LIST_JOBS, jobStatus=status, maxResults=min(most, PAGE), **owner), most))
 
 
 def newest_jobs(aws: Aws, queue: str, filter_: str, value: str) -> Iterator[Job]:
     """Of any status. Only a filtered listing is in a stated order."""
-    return aws.pages(_LIST_JOBS, jobQueue=queue, filters=[{"name": filter_, "values": [value]}], maxResults=100)
+    return aws.pages(LIST_JOBS, jobQueue=queue, filters=[{"name": filter_, "values": [value]}], maxResults=100)
+
+
+def created_after(aws: Aws, queue: str, milliseconds: int) -> Page[Job]:
+    """The first page, which has the newest."""
+    filters = [{"name": "AFTER_CREATED_AT", "values": [str(milliseconds)]}]
+    return next(aws.paged(LIST_JOBS, jobQueue=queue, filters=filters, maxResults=100))
 
 
 def failure(job: Job, queue: str, at: float) -> Occurrence | None:

@@ -11,9 +11,10 @@ from hpc_warden.model.activity import HOURLY, LONG_JOB_SECONDS, LongJob, LongJob
 from hpc_warden.model.facts import GROUPS, NODES
 from hpc_warden.model.spend import Usage
 from hpc_warden.platforms.batch.api import JobQueue
-from hpc_warden.platforms.batch.backlogs import PENDING, job_queues
+from hpc_warden.platforms.batch.backlogs import PENDING
 from hpc_warden.platforms.batch.hosts import HOSTS
-from hpc_warden.platforms.batch.job_records import MOST_ARRAYS, PAGE, Job, list_jobs, newest_jobs
+from hpc_warden.platforms.batch.job_records import MOST_ARRAYS, MOST_JOBS, PAGE, Job, list_jobs, newest_jobs
+from hpc_warden.platforms.batch.queue_jobs import QUEUE_JOBS, QueueJobs, as_time_allows
 from hpc_warden.reading import Reading
 from hpc_warden.text import quoted
 
@@ -55,22 +56,25 @@ _DESCRIBE_JOBS = Operation("batch", "DescribeJobs", _Details)
 
 def read(reading: Reading) -> LongJobs:
     reading.wait_until_due()
-    found = [reading.attempt(_in_queue, reading, queue) or LongJobs() for queue in job_queues(reading)]
+    queues = reading.need(QUEUE_JOBS)
+    read = {queue.name: reading.attempt(_in_queue, reading, queue) for queue in as_time_allows(reading, queues)}
+    found = [read.get(queue.name) or LongJobs(unseen=(queue.name,)) for queue in queues]
     if reading.complete:
         reading.put_off(HOURLY)
     jobs, unseen = (job for each in found for job in each.jobs), (name for each in found for name in each.unseen)
-    return LongJobs(tuple(jobs), tuple(unseen))
+    return LongJobs(tuple(jobs), tuple(unseen), is_by_queue=True)
 
 
-def _in_queue(reading: Reading, queue: JobQueue) -> LongJobs:
+def _in_queue(reading: Reading, queue: QueueJobs) -> LongJobs:
     def is_old(at: int) -> bool:
         return bool(at) and reading.now - at / 1000 >= LONG_JOB_SECONDS
 
-    aws, name = reading.aws, queue.job_queue_name
-    running = list_jobs(aws, "RUNNING", _MOST_RUNNING, jobQueue=queue.job_queue_arn)
-    is_whole = len(running) < _MOST_RUNNING and reading.was_read(PENDING)
+    aws, name = reading.aws, queue.name
+    running, listed = queue.having("RUNNING", _MOST_RUNNING), reading.peek(PENDING)
+    pending = listed[name] if name in listed else queue.having("PENDING", MOST_JOBS)
+    is_whole = len(running) < _MOST_RUNNING and queue.cut_short.isdisjoint(["RUNNING", "PENDING"])
     # A queue's listing leaves out the tasks of its arrays.
-    arrays = [job for job in reading.peek(PENDING).get(name, ()) if job.array_properties and is_old(job.created_at)]
+    arrays = [job for job in pending if job.array_properties and is_old(job.created_at)]
     arrays = [array for array in arrays if not array.tasks or "RUNNING" in array.tasks]
     for array in arrays[:MOST_ARRAYS]:
         tasks = list_jobs(aws, "RUNNING", PAGE, arrayJobId=array.job_id)
@@ -79,7 +83,7 @@ def _in_queue(reading: Reading, queue: JobQueue) -> LongJobs:
     batches = chunks([job.job_id for job in old[:_MOST_DESCRIBED]], 100)
     details = [job for some in batches for job in aws.call(_DESCRIBE_JOBS, jobs=some).jobs]
     unlimited = [job for job in details if job.status == "RUNNING" and not job.timeout.attempt_duration_seconds]
-    jobs = _with_peers(reading, queue, [job for job in unlimited if is_old(job.started_at)])
+    jobs = _with_peers(reading, queue.record, [job for job in unlimited if is_old(job.started_at)])
     is_whole = is_whole and len(arrays) <= MOST_ARRAYS and len(old) <= _MOST_DESCRIBED
     return LongJobs(tuple(jobs), () if is_whole else (name,))
 

@@ -10,17 +10,17 @@ from hpc_warden.model.findings import Finding
 from hpc_warden.model.snapshot import Fact
 from hpc_warden.model.verdicts import Existing, Healthy
 from hpc_warden.platforms.batch import job_requests
-from hpc_warden.platforms.batch.api import JobQueue
-from hpc_warden.platforms.batch.backlogs import BACKLOGS, PENDING, job_queues, oldest_first
+from hpc_warden.platforms.batch.backlogs import BACKLOGS, Backlog, oldest_first
 from hpc_warden.platforms.batch.fit import Chance
-from hpc_warden.platforms.batch.job_records import PAGE, Job, list_jobs
+from hpc_warden.platforms.batch.job_records import MOST_JOBS, PAGE, Job
 from hpc_warden.platforms.batch.job_requests import Detail
 from hpc_warden.platforms.batch.misfits import DETAILS, FITS
+from hpc_warden.platforms.batch.queue_jobs import QUEUE_JOBS, QueueJobs
 from hpc_warden.platforms.batch.stuck_jobs import own_words
 from hpc_warden.reading import Reading
 from hpc_warden.rules.checks import Context, Verdicts, check
 from hpc_warden.rules.jobs import JOBS_STUCK
-from hpc_warden.text import counted, duration
+from hpc_warden.text import counted, digest, duration
 
 _HOUR, _DAY = 3600, 86400
 _QUIET_SECONDS = 30 * 60
@@ -63,6 +63,8 @@ class _Waits(Struct, frozen=True):
     jobs: dict[_Wait, list[Job]]
     doubts: list[str]
     """Terms for the jobs that are as old, and were not judged here."""
+    has_more: dict[str, bool]
+    """By status: whether there may be more jobs than were listed."""
 
 
 # The listing of SUBMITTED jobs is a call for each queue, so while all is well this is not read on every pass.
@@ -71,13 +73,17 @@ LONG_WAITS: Fact[dict[str, _Waits]] = Fact("long-waits", {}, bulky=True)
 
 def read(reading: Reading) -> dict[str, _Waits]:
     reading.wait_until_due()
-    held = {queue: list(filter(_is_held, jobs)) for queue, jobs in reading.use(PENDING).items()}
-    pending = {queue: _older(reading, jobs, _HOUR) for queue, jobs in held.items()}
+    backlogs = {name: each for name, each in reading.use(BACKLOGS).items() if not each.is_partly_read}
+    pending = {name: _older(reading, list(filter(_is_held, each.pending)), _HOUR) for name, each in backlogs.items()}
     releases = _Releases(reading, pending)
+    queues = [queue for queue in reading.need(QUEUE_JOBS) if queue.name in backlogs]
+    # Which queues these are can differ from pass to pass, so a bookmark would not give each its turn. Chance does.
+    queues.sort(key=lambda queue: digest(queue.name, reading.now))
     found = {}
-    for queue in job_queues(reading):
-        if waits := reading.attempt(_waits, reading, queue, pending.get(queue.job_queue_name, []), releases):
-            found[queue.job_queue_name] = waits
+    for queue in queues:
+        waits = reading.attempt(_waits, reading, queue, backlogs[queue.name], pending[queue.name], releases)
+        if waits and queue.cut_short.isdisjoint(["SUBMITTED", "RUNNING"]):
+            found[queue.name] = waits
     if reading.complete and not any(wait.headline for waits in found.values() for wait in waits.jobs):
         reading.put_off(_QUIET_SECONDS)
     return found
@@ -121,9 +127,14 @@ class _Releases:
         return max(ends) / 1000 if ends and all(ends) else None
 
 
-def _waits(reading: Reading, queue: JobQueue, pending: list[Job], releases: _Releases) -> _Waits:
-    waits = _Waits(defaultdict(list), [])
-    submitted = oldest_first(list_jobs(reading.aws, "SUBMITTED", PAGE, jobQueue=queue.job_queue_arn))
+def _waits(reading: Reading, queue: QueueJobs, backlog: Backlog, pending: list[Job], releases: _Releases) -> _Waits:
+    submitted = oldest_first(queue.having("SUBMITTED", PAGE))
+    has_more = {
+        "SUBMITTED": len(submitted) >= PAGE,
+        "PENDING": len(backlog.pending) >= MOST_JOBS,
+        "RUNNABLE": backlog.is_cut_short,
+    }
+    waits = _Waits(defaultdict(list), [], has_more)
     for job in _older(reading, submitted, _HOUR):
         waits.jobs[_UNEVALUATED].append(job)
     for job in pending:
@@ -133,7 +144,7 @@ def _waits(reading: Reading, queue: JobQueue, pending: list[Job], releases: _Rel
             waits.jobs[_UNRELEASED].append(job)
         elif _older(reading, [job], 7 * _DAY):
             waits.jobs[_DEPENDENT].append(job)
-    for job, wait in _runnable(reading, queue):
+    for job, wait in _runnable(reading, queue, backlog):
         if wait:
             waits.jobs[wait].append(job)
         else:
@@ -141,12 +152,9 @@ def _waits(reading: Reading, queue: JobQueue, pending: list[Job], releases: _Rel
     return waits
 
 
-def _runnable(reading: Reading, queue: JobQueue) -> Iterator[tuple[Job, _Wait | None]]:
+def _runnable(reading: Reading, queue: QueueJobs, backlog: Backlog) -> Iterator[tuple[Job, _Wait | None]]:
     """None for the jobs of a queue that is reported as stuck already."""
-    name, details = queue.job_queue_name, reading.use(DETAILS)
-    backlog = reading.use(BACKLOGS).get(name)
-    if backlog is None:
-        return
+    name, details = queue.name, reading.use(DETAILS)
     # An array that has run some of its tasks is moving.
     unmoved = [job for job in backlog.runnable if job.tasks <= {"SUBMITTED", "PENDING", "RUNNABLE"}]
     old = _older(reading, unmoved, _DAY)
@@ -155,8 +163,8 @@ def _runnable(reading: Reading, queue: JobQueue) -> Iterator[tuple[Job, _Wait | 
         return
     in_line = {job.job_id for job in old if _has_been_in_line(details.get(job.job_id))}
     newest_running = 0
-    if in_line and not queue.scheduling_policy_arn:
-        running = list_jobs(reading.aws, "RUNNING", PAGE, jobQueue=queue.job_queue_arn)
+    if in_line and not queue.record.scheduling_policy_arn:
+        running = queue.having("RUNNING", PAGE)
         newest_running = max((job.created_at for job in running), default=0)
     for job in old:
         # Jobs that are submitted close together may start in any order.
@@ -172,20 +180,21 @@ def _has_been_in_line(job: Detail | None) -> bool:
 @check("jobs.long_waits", JOBS_STUCK)
 def long_waits(context: Context) -> Verdicts:
     queues = context.need(QUEUES)
-    for queue, waits in context.use(LONG_WAITS).items():
-        yield from (_finding(context, queue, wait, jobs) for wait, jobs in waits.jobs.items())
+    for queue, waits in context.entries(LONG_WAITS).items():
+        yield from (_finding(context, queue, wait, waits) for wait in waits.jobs)
         # A job that is passed over has not recovered because, for a moment, no later job runs.
         unmoved = [_term(wait.status, job) for wait, jobs in waits.jobs.items() for job in jobs]
         yield Healthy(queue, doubts=[*waits.doubts, *unmoved])
     yield Existing(queues)
 
 
-def _finding(context: Context, queue: str, wait: _Wait, jobs: list[Job]) -> Finding:
+def _finding(context: Context, queue: str, wait: _Wait, waits: _Waits) -> Finding:
+    jobs, at_least = waits.jobs[wait], "At least " if waits.has_more[wait.status] else ""
     first, submitted_at = jobs[0].job_id, jobs[0].created_at / 1000
     notes = [each.fit.words for each in context.peek(FITS).get(queue, ()) if each.job.job_id == first]
     note = f" (job {first}: {notes[0]})" if any(notes) else ""
     summary = (
-        f"Queue {queue}: {counted(len(jobs), 'job')} {wait.status}, the oldest submitted "
+        f"Queue {queue}: {at_least}{counted(len(jobs), 'job')} {wait.status}, the oldest submitted "
         f"{duration(context.now - submitted_at)} ago: {wait.meaning}{note}."
     )
     return context.finding(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from msgspec import Struct, structs
 
@@ -10,8 +11,8 @@ from hpc_warden.aws.instance_types import InstanceType, Size
 from hpc_warden.model.facts import NODES
 from hpc_warden.model.snapshot import Fact
 from hpc_warden.platforms.batch import fit, job_requests
-from hpc_warden.platforms.batch.api import ENVIRONMENTS, Environment
-from hpc_warden.platforms.batch.backlogs import BACKLOGS, Backlog, job_queues
+from hpc_warden.platforms.batch.api import ENVIRONMENTS, QUEUE_RECORDS, Environment
+from hpc_warden.platforms.batch.backlogs import BACKLOGS, Backlog
 from hpc_warden.platforms.batch.fit import Chance, Fit
 from hpc_warden.platforms.batch.hosts import HOSTS
 from hpc_warden.platforms.batch.job_records import Job
@@ -59,7 +60,7 @@ def read_fits(reading: Reading) -> dict[str, list[Judged]]:
     requests = {id_: job_requests.request_of(detail) for id_, detail in reading.use(DETAILS).items()}
     backlogs = reading.use(BACKLOGS)
     sampled = {name: [job for job in each.runnable if job.job_id in requests] for name, each in backlogs.items()}
-    attached = {q.job_queue_name: q.environments for q in job_queues(reading) if sampled.get(q.job_queue_name)}
+    attached = {q.job_queue_name: q.environments for q in reading.need(QUEUE_RECORDS) if sampled.get(q.job_queue_name)}
     names = {name for environments in attached.values() for name in environments}
     environments = [each for each in reading.need(ENVIRONMENTS) if each.compute_environment_name in names]
 
@@ -95,12 +96,15 @@ def _registered(reading: Reading) -> _Sizes:
 
 def _remember(reading: Reading, registered: _Sizes, smaller_hosts: set[tuple[str, str]]) -> None:
     """A job does not come to fit because the hosts that were too small for it have been scaled in."""
-    if reading.complete:
-        for key in [key for key in reading.cursors if key.startswith(_REGISTERED)]:
-            del reading.cursors[key]
-    for environment, name in sorted(smaller_hosts)[:_MOST_REMEMBERED]:
-        for part, amount in structs.asdict(registered[environment][name]).items():
-            reading.cursors[f"{_REGISTERED}{environment} {name} {part}"] = amount
+    earlier = {key: reading.cursors.pop(key) for key in list(reading.cursors) if key.startswith(_REGISTERED)}
+    amounts = {
+        f"{_REGISTERED}{environment} {name} {part}": amount
+        for environment, name in sorted(smaller_hosts)
+        for part, amount in structs.asdict(registered[environment][name]).items()
+    }
+    if not reading.complete:
+        amounts |= {key: amount for key, amount in earlier.items() if key not in amounts}
+    reading.cursors.update(islice(amounts.items(), _MOST_REMEMBERED * len(Size.__struct_fields__)))
 
 
 class _Judge:

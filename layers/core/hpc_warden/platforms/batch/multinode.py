@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from hpc_warden.model.findings import Rule
 from hpc_warden.model.snapshot import Fact
-from hpc_warden.model.verdicts import Existing, Healthy
+from hpc_warden.model.verdicts import Existing, Gone, Healthy
 from hpc_warden.platforms.batch import api
+from hpc_warden.platforms.batch.definitions import LOOKED_UP, REVISIONS, newest
 from hpc_warden.reading import Reading
 from hpc_warden.rules.checks import Context, Verdicts, check
 
@@ -19,9 +20,6 @@ MULTINODE = Rule(
     "A multi-node job definition's ranges are wrong. Info when its size cannot be overridden at submission.",
     "Batch refuses the job, or starts nodes with settings that nobody chose.",
 )
-
-# Past this many active revisions, job definitions are read hourly and not on every pass.
-_MANY_REVISIONS = 500
 
 
 class MultinodeDefinition(Struct, frozen=True):
@@ -35,21 +33,8 @@ DEFINITIONS: Fact[dict[str, MultinodeDefinition | None]] = Fact("definitions", {
 """The newest active revision of each job definition, by name. None for one that is not multi-node."""
 
 
-def read_records(reading: Reading) -> tuple[api.Definition, ...]:
-    reading.wait_until_due()
-    revisions = tuple(api.definitions(reading.aws))
-    if len(revisions) > _MANY_REVISIONS:
-        reading.put_off(3600)
-    return revisions
-
-
 def read(reading: Reading) -> dict[str, MultinodeDefinition | None]:
-    newest: dict[str, api.Definition] = {}
-    for definition in reading.need(api.DEFINITION_RECORDS):
-        name = definition.job_definition_name
-        if name not in newest or definition.revision > newest[name].revision:
-            newest[name] = definition
-    return {name: _multinode(definition) for name, definition in newest.items()}
+    return {name: _multinode(definition) for name, definition in newest(reading.need(REVISIONS).items).items()}
 
 
 def _multinode(definition: api.Definition) -> MultinodeDefinition | None:
@@ -108,8 +93,13 @@ def faults(definition: MultinodeDefinition) -> Iterator[str]:
 
 @check("multinode.definitions", MULTINODE)
 def definitions(context: Context) -> Verdicts:
-    active = context.need(DEFINITIONS)
-    yield Existing(active)
+    if context.applies(LOOKED_UP):
+        found = context.entries(LOOKED_UP)
+        active = {name: _multinode(each) for name, each in found.items() if each}
+        yield from map(Gone, found.keys() - active.keys())
+    else:
+        active = context.need(DEFINITIONS)
+        yield Existing(active)
     for name, definition in active.items():
         yield Healthy(name)
         if definition is None:

@@ -8,7 +8,7 @@ from hpc_warden.model import facts
 from hpc_warden.model.resources import Group, Link, Queue, State
 from hpc_warden.model.snapshot import Fact
 from hpc_warden.platforms import assets, kubernetes
-from hpc_warden.platforms.batch import api, dependencies, hosts, images, jobs, lineage, multinode
+from hpc_warden.platforms.batch import api, definitions, dependencies, hosts, images, jobs, lineage, multinode
 from hpc_warden.platforms.batch.api import ENVIRONMENTS, QUEUE_RECORDS
 from hpc_warden.platforms.batch.assets import evidence
 from hpc_warden.platforms.batch.kinds import KINDS
@@ -22,31 +22,53 @@ _STATES: dict[str, State] = {
     "INVALID": "failed",
     "DELETING": "deleting",
 }
+# Each is of the time that is left when its turn comes.
+_SHARE_OF_NODES, _SHARE_OF_DEFINITIONS = 0.7, 1 / 3
 
 
 def read(reading: Reading) -> None:
     reading.read(QUEUE_RECORDS, lambda r: api.queues(r.aws))
     reading.read(ENVIRONMENTS, lambda r: api.environments(r.aws))
-    reading.read(api.DEFINITION_RECORDS, multinode.read_records)
-    reading.read(multinode.DEFINITIONS, multinode.read)
-    contents: tuple[Fact[Any], ...] = (QUEUE_RECORDS, ENVIRONMENTS, multinode.DEFINITIONS)
-    if all(reading.was_read(fact) and not reading.peek(fact) for fact in contents):
-        reading.mark_gone()
-        return
+    is_bare = all(_is_empty(reading, fact) for fact in (QUEUE_RECORDS, ENVIRONMENTS))
+    if is_bare:
+        _read_definitions(reading)
+        if _is_empty(reading, multinode.DEFINITIONS):
+            reading.mark_gone()
+            return
     reading.read(facts.QUEUES, lambda r: tuple(map(_queue, r.need(QUEUE_RECORDS))))
     reading.read(facts.GROUPS, lambda r: tuple(map(_group, r.need(ENVIRONMENTS))))
     reading.read(facts.LINKS, _ecs_clusters)
     reading.read(facts.TAGGABLES, lambda r: find_taggables(r, KINDS))
-    reading.read(hosts.HOSTS, lambda r: hosts.read(r.aws, r.need(ENVIRONMENTS)))
-    read_nodes(reading, lambda r: lineage.instances(r.aws, r.need(ENVIRONMENTS), r.need(hosts.HOSTS)))
+    with reading.sharing_time(_SHARE_OF_NODES):
+        reading.read(hosts.HOSTS, lambda r: hosts.read(r.aws, r.need(ENVIRONMENTS)))
+        read_nodes(reading, lambda r: lineage.instances(r.aws, r.need(ENVIRONMENTS), r.need(hosts.HOSTS)))
     # Environments tend to share a launch template, which has both their AMI and what else launches need.
     templates: dict[str, Any] = {}
     images.read(reading, templates)
     reading.read(facts.KUBERNETES, lambda r: kubernetes.read(r, _eks_clusters(r)))
     dependencies.read(reading, templates)
+    if not is_bare:
+        _read_definitions(reading)
     assets.read(reading, lambda r: evidence(r, templates))
     # Last, because busy queues can use up the pass's time.
     jobs.read(reading)
+
+
+def _is_empty(reading: Reading, fact: Fact[Any]) -> bool:
+    return reading.was_read(fact) and not reading.peek(fact)
+
+
+def _read_definitions(reading: Reading) -> None:
+    # A glance is after a change, and none rests on a definition. A brief read with an aim may be after their storage.
+    if reading.depth.brief and reading.depth.until is None:
+        return
+    with reading.sharing_time(_SHARE_OF_DEFINITIONS):
+        reading.read(definitions.REVISIONS, definitions.read_revisions)
+    if (names := definitions.to_look_up(reading)) is None:
+        reading.read(multinode.DEFINITIONS, multinode.read)
+        return
+    with reading.sharing_time(_SHARE_OF_DEFINITIONS):
+        reading.read(definitions.LOOKED_UP, lambda r: definitions.look_up(r, names))
 
 
 def _queue(record: api.JobQueue) -> Queue:

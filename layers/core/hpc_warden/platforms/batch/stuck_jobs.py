@@ -77,7 +77,7 @@ _ALL_LISTED = "all listed"
 
 @check("jobs.stuck", JOBS_STUCK)
 def stuck(context: Context) -> Verdicts:
-    queues, backlogs = context.need(QUEUES), context.use(BACKLOGS)
+    queues, backlogs = context.need(QUEUES), context.entries(BACKLOGS)
     usable = {group.name for group in context.use(GROUPS) if not group.out_of_use}
     # Without it, Batch's own reasons are still told, and every waiting job stays in doubt.
     fits = context.peek(FITS)
@@ -88,7 +88,8 @@ def stuck(context: Context) -> Verdicts:
         unfit = [each for each in judged if each.fit.chance is Chance.NEVER]
         if backlog.cause or unfit:
             yield _finding(context, queue.name, backlog, unfit)
-        if not backlog.jobs or usable.intersection(queue.groups):
+        can_run = not backlog.jobs or usable.intersection(queue.groups)
+        if can_run and not backlog.is_partly_read:
             yield Healthy(queue.name, doubts=_doubts(backlog, judged))
     yield Existing(queues)
 
@@ -96,7 +97,7 @@ def stuck(context: Context) -> Verdicts:
 @check("jobs.tight_fits", JOBS_STUCK)
 def tight_fits(context: Context) -> Verdicts:
     """Only an estimate speaks against these jobs."""
-    queues, backlogs, fits = context.need(QUEUES), context.use(BACKLOGS), context.use(FITS)
+    queues, backlogs, fits = context.need(QUEUES), context.entries(BACKLOGS), context.entries(FITS)
     for queue in queues:
         judged = fits.get(queue.name, [])
         if tight := [each for each in judged if each.fit.chance is Chance.DOUBTFUL]:
@@ -104,7 +105,7 @@ def tight_fits(context: Context) -> Verdicts:
             remedy = f"If it does not start: {_cure(tight[0])}"
             jobs = [each.job.job_id for each in tight]
             yield context.finding(JOBS_STUCK, queue.name, summary, remedy, key="tight", severity="info", jobs=jobs)
-        if backlog := backlogs.get(queue.name):
+        if (backlog := backlogs.get(queue.name)) and not backlog.is_partly_read:
             yield Healthy(queue.name, doubts=_not_seen_to_fit(backlog, judged))
     yield Existing(queues)
 
@@ -200,8 +201,9 @@ class _Explanation(Struct, frozen=True, kw_only=True):
 def _as_listed(context: Context, queue: str, backlog: Backlog) -> _Explanation:
     cause, first = backlog.cause, backlog.jobs[0]
     meaning, remedy = _CAUSES.get(cause, (cause, "Look at the first job's status reason."))
+    at_least = "At least " if backlog.is_cut_short or backlog.is_partly_read else ""
     summary = (
-        f"{counted(len(backlog.jobs), 'job')} waiting, the oldest submitted "
+        f"{at_least}{counted(len(backlog.jobs), 'job')} waiting, the oldest submitted "
         f"{duration(context.now - backlog.since)} ago: {meaning}{_request(context, queue, backlog)}."
     )
     # No one job is to blame for an idle queue.
@@ -235,7 +237,8 @@ def _finding(context: Context, queue: str, backlog: Backlog, unfit: list[Judged]
         jobs=dict.fromkeys(job for each in explanations for job in each.jobs),
         terms=[term for each in explanations for term in each.terms],
         headline=f"jobs in queue {queue} {_HEADLINES.get(first.cause, 'cannot start')}",
-        cause=[each.cause for each in explanations],
+        # Another part of the queue may show another cause, and would be news each time that its turn came.
+        cause=() if backlog.is_partly_read else [each.cause for each in explanations],
         began_at=first.began_at,
         announce_after=_ANNOUNCE_AFTER.get(first.cause, 0),
     )

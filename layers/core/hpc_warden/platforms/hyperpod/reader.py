@@ -1,5 +1,7 @@
 """Reads a HyperPod cluster."""
 
+from operator import attrgetter
+
 from hpc_warden.aws import sagemaker
 from hpc_warden.aws.operations import seconds
 from hpc_warden.kinds.base import find_taggables
@@ -13,6 +15,7 @@ from hpc_warden.platforms.hyperpod.assets import evidence
 from hpc_warden.platforms.hyperpod.kinds import KINDS
 from hpc_warden.platforms.hyperpod.waits import NODE_LIMITS
 from hpc_warden.reading import Reading, images_in_use
+from hpc_warden.resuming import listed
 from hpc_warden.text import quoted
 
 _STATES: dict[str, State] = {
@@ -24,6 +27,7 @@ _STATES: dict[str, State] = {
     "Deleting": "deleting",
 }
 _NODE_FINE = ("Running", *NODE_LIMITS)
+_SHARE_OF_NODES = 0.9
 
 
 def read(reading: Reading) -> None:
@@ -44,7 +48,8 @@ def read(reading: Reading) -> None:
         reading.set(facts.SLURM, Slurm(version=""))
         reading.read(facts.QUEUES, partitions.read)
     dependencies.read(reading)
-    reading.read(facts.NODES, _nodes)
+    with reading.sharing_time(_SHARE_OF_NODES):
+        reading.read(facts.NODES, _nodes)
     reading.read(facts.IMAGES, images_in_use)
     reading.read(ACTIVITY, activity.read)
     assets.read(reading, evidence)
@@ -88,8 +93,9 @@ def _nodes(reading: Reading) -> tuple[Node, ...]:
     spot = (group for group in cluster.instance_groups if group.capacity_requirements.spot is not None)
     unpriced = {group.instance_group_name: "Spot" for group in spot}
     unpriced |= {group.instance_group_name: PREPAID for group in cluster.all_groups if group.training_plan_arn}
-    listed = reading.aws.pages(api.LIST_NODES, ClusterName=reading.target.id, MaxResults=100)
-    return tuple(_node(summary, unpriced.get(summary.instance_group_name, "")) for summary in listed)
+    identity = attrgetter("instance_id", "node_logical_id")
+    found = listed(reading, api.LIST_NODES, identity, ClusterName=reading.target.id, MaxResults=100)
+    return tuple(_node(summary, unpriced.get(summary.instance_group_name, "")) for summary in found)
 
 
 def _node(summary: api.NodeSummary, unpriced: str) -> Node:
