@@ -29,6 +29,8 @@ def _scaling(axis: str, by_size: dict[Any, Any]) -> Iterator[Target]:
         for fewer, more in pairwise(by_size)
         for kind in ("functions", "commands")
         for name, used in by_size[more][kind].items()
+        # The smallest estate has no message about several findings to acknowledge.
+        if name in by_size[fewer][kind]
     ]
     for figure, limit in _GROWTH_LIMITS.items():
         growth, name = max((new[figure] / max(old[figure], 0.01) / work, name) for work, name, old, new in steps)
