@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from benchmarks import alerts, bulk, checking, commands, cost, launch, peer, probe, scale, stored
+from benchmarks import accounts, alerts, bulk, checking, commands, cost, launch, peer, probe, quiet, scale, stored
 from benchmarks.artifacts import ROOT, write_bytecode
 from benchmarks.targets import targets
 
@@ -26,10 +26,13 @@ _PARTS: dict[str, Callable[[], dict[str, Any]]] = {
     "nodes": scale.by_nodes,
     "stored": stored.measure,
     "bulk": bulk.measure,
+    "accounts": accounts.measure,
+    "quiet": quiet.measure,
     "cli": commands.measure,
     "check": checking.measure,
     "probe": lambda: {"probe": probe.measure()},
     "cost": cost.measure,
+    "further": cost.further_cluster,
 }
 
 

@@ -1,4 +1,4 @@
-"""A month's bill for five clusters, from the requests of a simulated hour and a daily report."""
+"""A month's bill, from the requests of a simulated hour and a daily report."""
 
 import json
 import math
@@ -6,13 +6,14 @@ import os
 import re
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from itertools import cycle
 from typing import Any, NamedTuple
 
 from botocore import xform_name
 
-from benchmarks import estate, template
+from benchmarks import estate, quiet, template
 from benchmarks.instance import Invocation
 from benchmarks.stack import Stack, running
 from hpc_warden_standin import Call, Site, events
@@ -104,7 +105,7 @@ def _usage(site: Site, call: Call) -> dict[str, float]:
     return {_BY_SERVICE[call.service]: 1} if call.service in _BY_SERVICE else {}
 
 
-def _hour(stack: Stack) -> int:
+def _busy_hour(stack: Stack) -> int:
     """Builds the clusters, lets them settle, and plans a busy hour. Returns how many events that has."""
     site = stack.site
     groups = [group for name in ("research", "teaching") for group in estate.pcs(site, name, 4, 16)[1]]
@@ -133,7 +134,23 @@ def _hour(stack: Stack) -> int:
     return 60 + len(statuses)
 
 
-def _month() -> dict[str, float]:
+def _quiet_hour(clusters: int, stack: Stack) -> int:
+    """Four in five are PCS, with one group and one queue. All are as the policy wants them."""
+    for n in range(clusters):
+        if n % 5 == 4:
+            stacked = stack.site.parallelcluster(f"cluster{n}", tags=estate.TAGS)
+            nodes = [*stacked.nodes, *stacked.launch(2, age=3600)]
+        else:
+            cluster = stack.site.pcs(f"cluster{n}", tags=estate.TAGS)
+            group = cluster.group("group0", maximum=4, tags=estate.TAGS)
+            cluster.queue("queue0", [group], tags=estate.TAGS)
+            nodes = group.launch(2, age=3600)
+        estate.tag(stack.site, nodes)
+    quiet.quiet_hour(stack, settling_minutes=20)
+    return 0
+
+
+def _month(plan_an_hour: Callable[[Stack], int]) -> dict[str, float]:
     month: dict[str, float] = defaultdict(float)
     with running() as stack:
 
@@ -148,7 +165,7 @@ def _month() -> dict[str, float]:
                 for item, quantity in usage.items():
                     month[item] += times * quantity
 
-        forwarded = _hour(stack) * HOURS
+        forwarded = plan_an_hour(stack) * HOURS
         stack.watch = partial(bill, HOURS)
         stack.run()
         stack.watch = partial(bill, HOURS / 24)
@@ -170,8 +187,7 @@ def _month() -> dict[str, float]:
     }
 
 
-def measure() -> dict[str, Any]:
-    month = _month()
+def _bill(month: dict[str, float]) -> dict[str, Any]:
     lines = {
         item: {
             "quantity": round(month[item], 4),
@@ -181,4 +197,17 @@ def measure() -> dict[str, Any]:
         for item, price in PRICES.items()
     }
     sums = {column: round(sum(line[column] for line in lines.values()), 2) for column in ("list", "with_free_tier")}
-    return {"cost": sums | {"lines": lines}}
+    return sums | {"lines": lines}
+
+
+def measure() -> dict[str, Any]:
+    return {"cost": _bill(_month(_busy_hour))}
+
+
+def further_cluster(clusters: int = 500) -> dict[str, Any]:
+    """What these clusters add to the bill of a stack that has none, divided among them."""
+    none, many = (_bill(_month(partial(_quiet_hour, count))) for count in (0, clusters))
+    added = {item: (many["lines"][item]["list"] - none["lines"][item]["list"]) / clusters for item in PRICES}
+    lines = {item: round(dollars, 4) for item, dollars in added.items() if round(dollars, 4)}
+    totals = {"stack_alone": none["list"], "with_the_clusters": many["list"], "clusters": clusters}
+    return {"further_cluster": {"list": round(sum(added.values()), 3), "lines": lines} | totals}

@@ -34,6 +34,11 @@ def require_tagged(site: Site, nodes: Iterable[Node], parts: Sequence[str] = EVE
             raise RuntimeError(f"The work was not done: {id_} has {site.tags(id_)}.")
 
 
+def tag(site: Site, nodes: Iterable[Node]) -> None:
+    for id_ in (getattr(node, part) for node in nodes for part in EVERYTHING):
+        site.services.ec2.tags[id_].update(TAGS)
+
+
 def untag(site: Site, nodes: Iterable[Node]) -> None:
     for id_ in (getattr(node, part) for node in nodes for part in EVERYTHING):
         for key in (*TAGS, MARKER):

@@ -51,12 +51,15 @@ def peak_mib(status: str) -> float:
 
 
 class Instance:
-    def __init__(self, aws: standin.Aws, handler: str, code: Path, libraries: Path, vcpu: float) -> None:
+    def __init__(
+        self, aws: standin.Aws, handler: str, code: Path, libraries: Path, vcpu: float, policy: Path | None = None
+    ) -> None:
         self.free_at = 0.0
         self._aws, self._log = aws, tempfile.TemporaryFile()  # noqa: SIM115
         reading, writing = os.pipe()
         # Only the layer's own policy counts. Custodian would otherwise log every event.
         environment = {name: value for name, value in os.environ.items() if name != "WARDEN_POLICY"}
+        environment |= {"WARDEN_POLICY": str(policy)} if policy else {}
         environment |= {"PYTHONPATH": f"{code}:{libraries}", "C7N_DEBUG_EVENT": "no"}
         environment |= {"POWERTOOLS_SERVICE_NAME": "hpc-warden"}
         bootstrap = Path(__file__).with_name("bootstrap.py")
@@ -72,12 +75,13 @@ class Instance:
             text=True,
         )
         os.close(writing)
+        self.pid = self._process.pid
         self._replies = os.fdopen(reading)
 
     @classmethod
-    def of(cls, aws: standin.Aws, function: Function) -> "Instance":
+    def of(cls, aws: standin.Aws, function: Function, policy: Path | None = None) -> "Instance":
         built = artifacts.ours()
-        return cls(aws, function.handler, built / function.name, built / "CoreLayer/python", function.vcpu)
+        return cls(aws, function.handler, built / function.name, built / "CoreLayer/python", function.vcpu, policy)
 
     @classmethod
     def custodian(cls, aws: standin.Aws, policy: str) -> "Instance":

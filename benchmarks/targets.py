@@ -83,9 +83,15 @@ def targets(results: dict[str, Any]) -> Iterator[Target]:
             case "help_seconds":
                 yield Target("--help, seconds", value, "<=", 0.3)
             case "slow_scan":
-                yield Target("scan of 50 full PCS clusters, seconds", value["seconds"], "<", 15)
+                yield Target("scan of 50 full PCS clusters, seconds", value["seconds"], "<=", 4)
+                yield Target("scan of 50 full PCS clusters, calls", value["calls"], "<=", 2000)
+            case "quiet_hour_calls":
+                yield Target(key, value, "<=", 450)
+            case "accounts":
+                for name, used in value.items():
+                    for figure, limit in (("peak_mib", 300), ("files", 256), ("unread", 0)):
+                        yield Target(f"1,000 accounts by {name}: {figure}", used[figure], "<=", limit)
             case "check_seconds":
                 yield Target("check of a typical file, seconds", max(min(s.items())[1] for s in value.values()), "<", 1)
-            case "cost":
-                yield Target("dollars a month, with the free tier", value["with_free_tier"], "<", 5)
-                yield Target("dollars a month, without it", value["list"], "<", 5)
+            case "further_cluster":
+                yield Target("dollars a month for each further cluster", value["list"], "<=", 0.2)

@@ -147,6 +147,7 @@ Resources:
                   - sagemaker:ListClusterNodes
                   - sagemaker:ListClusters
                   - sagemaker:ListTrainingPlans
+                  - tag:GetResources
                 Resource: "*"
               - Sid: HyperPodTags
                 Effect: Allow

@@ -21,16 +21,18 @@ from hpc_warden_cli.scan import exit_code, has_finding
 from hpc_warden_cli.scope import Scope
 from hpc_warden_cli.upgrade import again
 
-# It runs every minute, and a run that is missed is not retried.
-_STALE_SWEEP_SECONDS = 5 * 60
+# It runs every minute, though not to the second, and at least every fifth run leaves a trace.
+_STALE_SWEEP_SECONDS = 5 * 60 + 30
 
 
 def last_sweep(store: Store, now: float) -> tuple[float | None, bool, str]:
-    """When it ran, whether that is too long ago, and both in words."""
-    at = store.setting("swept", float)
-    if at is None:
+    """When it is last known to have run, whether it has stopped, and both in words."""
+    noted, schedules = store.setting("swept", float), store.schedules()
+    if noted is None:
         return None, True, "the sweep has never run"
-    return at, now - at > _STALE_SWEEP_SECONDS, f"the sweep last ran {duration(max(0, now - at))} ago, at {moment(at)}"
+    at = max([noted, *(schedule.swept_at for schedule in schedules)])
+    words = f"the sweep was last seen {duration(max(0, now - at))} ago, at {moment(at)}"
+    return at, now - at > _STALE_SWEEP_SECONDS, words
 
 
 def _pauses_in(scope: Scope, store: Store, report: Report, now: float) -> list[Pause]:

@@ -8,4 +8,6 @@ from hpc_warden.runtime import count, logged, runtime
 
 @logged
 def handler(event: object, context: object) -> None:
-    count(sweep(runtime().warden, runtime().queue, time.time()))
+    stack = runtime()
+    gauges, stack.last_done["note"] = sweep(stack.warden, stack.queue, time.time(), stack.last_done.get("note"))
+    count(gauges)

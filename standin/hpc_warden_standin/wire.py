@@ -30,6 +30,8 @@ _SERVICE_BY_SIGNING_NAME = {
     "monitoring": "cloudwatch",
     "tagging": "resourcegroupstaggingapi",
 }
+# By access key: its account, which saves a search through all of them for every call.
+_last_seen_in: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -90,9 +92,10 @@ def parse(request: Request) -> Exchange | None:
 
 
 def _identity(access_key: str) -> tuple[str, str | None]:
-    for account, partitions in list(iam_backends.items()):
-        for iam in list(partitions.values()):
+    for account in [_last_seen_in[access_key]] if access_key in _last_seen_in else list(iam_backends):
+        for iam in list(iam_backends[account].values()):
             if key := iam.access_keys.get(access_key):
+                _last_seen_in[access_key] = account
                 return account, key.role_arn and key.role_arn.rpartition("/")[2]
     return DEFAULT_ACCOUNT_ID, None
 

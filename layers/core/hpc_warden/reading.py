@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from hpc_warden.aws import images
 from hpc_warden.aws.calls import Aws
+from hpc_warden.aws.commons import Commons
 from hpc_warden.aws.errors import READ_ERRORS, explain
 from hpc_warden.model.facts import IMAGE_USES, NODES, TAGS
 from hpc_warden.model.resources import Image
@@ -42,6 +43,10 @@ class Depth(Struct, frozen=True, kw_only=True):
     """slurmrestd is asked from here."""
     waste: Callable[[str, str], bool] | None = None
     """Whose waste an account's pass looks for, by platform and cluster. Both are empty for what is no cluster's."""
+    commons: Commons | None = None
+    """For a command that writes nothing, in which clusters may share replies."""
+    indexed_tags: bool = False
+    """Tags may come from AWS's index of them, since no change will be made or planned from this read."""
     deadline: float = math.inf
     """That of the read which this one is part of."""
 
@@ -114,6 +119,19 @@ class Reading(Inquiry):
         finally:
             self.deadline, self.aws = whole, self.aws.until(whole)
 
+    def recall(self, key: str, kind: type[T], read: Callable[[], T], stamp: str = "") -> T:
+        """In a quiet pass, what `read` gave within the hour, unless the stamp has changed. It is stored, as JSON.
+
+        Never for what shows a failure, or may hold a secret. `read` raises unless it has the whole value.
+        """
+        recall = self._snapshot.recall
+        return recall.value(key, kind, read, stamp) if recall else read()
+
+    @property
+    def sharing(self) -> Aws:
+        """For a request that other clusters of this account and region are likely to make too."""
+        return self.depth.commons.view(self.aws) if self.depth.commons else self.aws
+
     def bookmark(self, name: str) -> str:
         """The key of one of the bookmarks of the fact at hand."""
         return f"{self._section} {name}"
@@ -139,4 +157,4 @@ class Reading(Inquiry):
 
 def images_in_use(reading: Reading, also: Iterable[str] = ()) -> dict[str, Image]:
     running = {node.image for node in reading.peek(NODES) if node.alive}
-    return images.images(reading.aws, [*(use.image for use in reading.use(IMAGE_USES)), *running, *also])
+    return images.images(reading.sharing, [*(use.image for use in reading.use(IMAGE_USES)), *running, *also])

@@ -18,6 +18,7 @@ from .pcs import Pcs
 from .pricing import Pricing
 from .sagemaker import SageMaker
 from .sns import Sns
+from .tagging import Tagging
 
 
 class Services:
@@ -40,3 +41,4 @@ class Services:
         self.pricing = Pricing(place)
         self.organizations = Organizations(place)
         self.sns = Sns(place)
+        self.resourcegroupstaggingapi = Tagging(place, self.pcs)

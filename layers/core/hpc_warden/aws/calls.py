@@ -1,6 +1,7 @@
 """Every AWS call goes through here, and comes back as its operation's record."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -27,6 +28,13 @@ class Page(Struct, Generic[T], frozen=True):
     next_token: str
 
 
+class _Reply:
+    """Threads that want the same one wait for the first."""
+
+    def __init__(self) -> None:
+        self.asking, self.value = threading.RLock(), cast(object, None)
+
+
 class Aws(Struct, frozen=True):
     """One account and region, under one set of credentials."""
 
@@ -48,7 +56,7 @@ class Aws(Struct, frozen=True):
 
     def call(self, operation: Operation[T], /, *, most_bytes: int = _MIB, **parameters: Any) -> T:
         """A streamed body comes back as bytes, and is refused unread if it is longer than `most_bytes`."""
-        return self._once(operation, parameters, lambda: self._call(operation, parameters, most_bytes))
+        return self.once((id(operation), parameters), lambda: self._call(operation, parameters, most_bytes))
 
     def if_exists(self, operation: Operation[T], /, **parameters: Any) -> T | None:
         """Like `call`, but None if the service says that there is no such thing."""
@@ -64,7 +72,7 @@ class Aws(Struct, frozen=True):
         if self.replies is None:
             yield from self._pages(listing, parameters)
         else:
-            yield from self._once(listing, parameters, lambda: list(self._pages(listing, parameters)))
+            yield from self.once((id(listing), parameters), lambda: list(self._pages(listing, parameters)))
 
     def paged(self, listing: Listing[T], token: str = "", /, **parameters: Any) -> Iterator[Page[T]]:
         """Page by page. Only a listing that pages by `nextToken` or `NextToken` can start from a page's token."""
@@ -104,18 +112,21 @@ class Aws(Struct, frozen=True):
         if time.monotonic() > self.deadline:
             raise OutOfTime
 
-    def _once(self, operation: Operation[Any] | Listing[Any], parameters: dict[str, Any], ask: Callable[[], T]) -> T:
+    def once(self, question: object, ask: Callable[[], T]) -> T:
+        """In a view that remembers, `ask` is called only the first time."""
         if self.replies is None:
             return ask()
-        key = repr((self.account, self.region, id(operation), parameters))
-        if key not in self.replies:
-            try:
-                self.replies[key] = ask()
-            except AWS_ERRORS as error:
-                self.replies[key] = error
-        if isinstance(self.replies[key], Exception):
-            raise self.replies[key].with_traceback(None)
-        return cast(T, self.replies[key])
+        key = repr((self.account, self.region, question))
+        reply = self.replies.setdefault(key, _Reply())
+        with reply.asking:
+            if reply.value is None:
+                try:
+                    reply.value = ask()
+                except AWS_ERRORS as error:
+                    reply.value = error
+        if isinstance(reply.value, Exception):
+            raise reply.value.with_traceback(None)
+        return cast(T, reply.value)
 
 
 def _decode(operation: str, reply: object, record: type[T]) -> T:

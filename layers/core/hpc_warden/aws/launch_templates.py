@@ -1,9 +1,12 @@
 """Versions of EC2 launch templates."""
 
+from collections.abc import Collection
+from typing import Any
+
 from msgspec import field
 
 from hpc_warden.aws.calls import Aws
-from hpc_warden.aws.operations import Listing, Operation, Pascal
+from hpc_warden.aws.operations import Operation, Pascal
 from hpc_warden.aws.user_data import storage_in
 from hpc_warden.model.resources import TemplateImage
 
@@ -83,10 +86,10 @@ class TemplateVersion(Pascal):
 
 class _Versions(Pascal):
     launch_template_versions: tuple[TemplateVersion, ...] = ()
+    next_token: str = ""
 
 
 _DESCRIBE_VERSIONS = Operation("ec2", "DescribeLaunchTemplateVersions", _Versions)
-_LIST_VERSIONS = Listing("ec2", "DescribeLaunchTemplateVersions", "LaunchTemplateVersions", TemplateVersion)
 
 
 def template_version(aws: Aws, version: str, *, id_: str = "", name: str = "") -> TemplateVersion | None:
@@ -96,6 +99,18 @@ def template_version(aws: Aws, version: str, *, id_: str = "", name: str = "") -
     return next(iter(reply.launch_template_versions), None) if reply else None
 
 
-def latest_versions(aws: Aws) -> dict[str, TemplateVersion]:
-    """Of every template in the region, by name. EC2 offers that, or one template for each call."""
-    return {each.launch_template_name: each for each in aws.pages(_LIST_VERSIONS, Versions=["$Latest"], MaxResults=200)}
+def latest_listed(aws: Aws, wanted: Collection[str]) -> dict[str, TemplateVersion]:
+    """The latest versions of some templates, by the ids or names given, as far as that saves calls.
+
+    EC2 offers every template in the region, or one for each call. One that is left out here may well exist.
+    """
+    found: dict[str, TemplateVersion] = {}
+    page: dict[str, Any] = {}
+    for _ in range(len(wanted) // 2):
+        reply = aws.call(_DESCRIBE_VERSIONS, Versions=["$Latest"], MaxResults=200, **page)
+        for each in reply.launch_template_versions:
+            found |= {key: each for key in (each.launch_template_id, each.launch_template_name) if key in wanted}
+        if not reply.next_token or len(wanted) - len(found) <= 1:
+            break
+        page = {"NextToken": reply.next_token}
+    return found

@@ -1,6 +1,6 @@
 """CloudFormation: stacks, who owns a resource, and why a stack failed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from botocore.exceptions import ClientError
@@ -131,6 +131,11 @@ def owner(aws: Aws, arn: str) -> str:
     # The reply is the stack's first 100 resources, which need not include the one that was asked for.
     own = [resource for resource in resources if resource.physical_resource_id == arn] or resources
     return next((resource.stack_name for resource in own if resource.resource_status not in _RELEASED), "")
+
+
+def owners(aws: Aws, stacks: Iterable[Stack]) -> dict[str, str]:
+    """Like `owner`, for everything that these stacks manage."""
+    return {each.physical_resource_id: stack.stack_name for stack in stacks for each in resources(aws, stack.stack_id)}
 
 
 def root_cause(aws: Aws, stack: str, since: datetime | None = None) -> str:

@@ -1,7 +1,11 @@
 """Which CloudFormation stack owns a resource that a change is proposed for."""
 
+from contextlib import suppress
+
 from hpc_warden.actions.base import Guard
 from hpc_warden.aws import stacks
+from hpc_warden.aws.calls import Aws
+from hpc_warden.aws.commons import Commons
 from hpc_warden.aws.errors import AWS_ERRORS, explain
 from hpc_warden.engine.plan import Plan
 from hpc_warden.engine.warden import Warden
@@ -13,6 +17,7 @@ from hpc_warden.text import digest
 
 _SECTION = "stacks"
 _ADVICE_SECONDS = 6 * 3600
+_FEW_QUESTIONS = 10
 
 
 class Ownership:
@@ -55,6 +60,17 @@ class Ownership:
 
     def _read(self, arn: str) -> str:
         target = self._snapshot.target
-        stack = stacks.owner(self._warden.access.acting("read", target.account, target.region), arn)
+        aws, commons = self._warden.access.acting("read", target.account, target.region), self._warden.depth.commons
+        stack = _owner_among_many(commons, aws, arn) if commons else stacks.owner(aws, arn)
         self._snapshot.sections[_SECTION] = FactState.READ
         return stack
+
+
+def _owner_among_many(commons: Commons, aws: Aws, arn: str) -> str:
+    """Once there have been more questions than there are stacks, it is cheaper to list what each stack holds."""
+    asked, shared = commons.count(aws, _SECTION), commons.view(aws)
+    # If that fails, asking about the one resource may still work.
+    with suppress(*AWS_ERRORS):
+        if asked > _FEW_QUESTIONS and asked > len(every := list(stacks.every(shared))):
+            return shared.once(_SECTION, lambda: stacks.owners(aws, every)).get(arn, "")
+    return stacks.owner(aws, arn)

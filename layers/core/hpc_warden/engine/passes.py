@@ -13,6 +13,7 @@ from hpc_warden.model import Target
 from hpc_warden.model.changes import Entry
 from hpc_warden.model.facts import OWNERS
 from hpc_warden.model.memory import Memory
+from hpc_warden.model.recall import Recall
 from hpc_warden.model.snapshot import Snapshot
 from hpc_warden.model.spend import RunRate
 from hpc_warden.model.verdicts import Quiet
@@ -41,13 +42,15 @@ class Assessment(Struct, frozen=True):
         return [entry for entry in self.past.journal if entry.change.state == "sent"]
 
 
-def assess(warden: Warden, target: Target, now: float) -> Assessment:
-    past = warden.store.past(target, now)
+def assess(
+    warden: Warden, target: Target, now: float, past: Past | None = None, recall: Recall | None = None
+) -> Assessment:
+    past = past or warden.store.past(target, now)
     # A command reads everything, however lately the stack has.
-    snapshot = survey(warden, target, now, past.memory if warden.unattended else None)
+    snapshot = survey(warden, target, now, past.memory if warden.unattended else None, recall)
     journal = [_settled(warden, entry, snapshot, now) for entry in past.journal]
     settled = [new for old, new in zip(past.journal, journal, strict=True) if new != old]
-    past.journal = journal
+    past = structs.replace(past, journal=journal)
     plan = _plan(warden, snapshot, past, now)
     guards.guard(warden, plan, past)
     causes.name_our_changes(warden, plan, past)

@@ -4,19 +4,18 @@ from collections import Counter
 
 from msgspec import Struct, structs
 
-from hpc_warden.engine import cluster_images, execute, recording, staging
+from hpc_warden.engine import cluster_images, execute, quiet, recording
 from hpc_warden.engine.lifecycle import is_fresh
 from hpc_warden.engine.overview import overview
-from hpc_warden.engine.passes import Assessment, act, assess
+from hpc_warden.engine.passes import Assessment, act
 from hpc_warden.engine.warden import Warden
 from hpc_warden.engine.work import Work, WorkQueue
 from hpc_warden.model import Target
 from hpc_warden.model.changes import Change
 from hpc_warden.model.facts import MEMBERS, ORGANIZATION, resources_in
 from hpc_warden.model.inventory import is_of_inventory
-from hpc_warden.model.snapshot import Snapshot
 from hpc_warden.store import outline, rolls
-from hpc_warden.store.records import Schedule
+from hpc_warden.store.records import Past, Schedule
 
 GAP_SECONDS = 30
 _SOON_SECONDS = 60
@@ -34,14 +33,15 @@ def reconcile(warden: Warden, queue: WorkQueue, work: Work, interval: float, now
     if not warden.manages(target):
         _retire(warden, target, now)
         return Outcome()
-    if not _is_its_time(warden, work, now):
+    past = store.past(target, now)
+    if not _is_its_time(warden, work, past, now):
         return Outcome()
 
-    assessment = assess(warden, target, now)
+    assessment = quiet.assess_sparingly(warden, target, past, now, routine=work.routine)
+    to_recall = quiet.to_recall(warden, assessment)
     plan = assessment.plan
     # Before the memory, whose cursors move past these.
     _note_occurrences(warden, assessment)
-    staging.hold_back_in_a_pass(warden, plan, assessment.past)
     planned = [proposal for proposal in plan.proposals if proposal.change.state == "planned"]
     memory = act(warden, assessment)
     attempted = [proposal.change for proposal in planned if proposal.change.state != "held"]
@@ -51,30 +51,39 @@ def reconcile(warden: Warden, queue: WorkQueue, work: Work, interval: float, now
     if plan.snapshot.gone:
         _forget(warden, target, now)
         return outcome
-    cluster_images.publish(warden, plan, assessment.past)
+    if warden.policy.approves_images or not quiet.is_as_recalled(assessment):
+        cluster_images.publish(warden, plan, assessment.past)
+    if target.is_account:
+        _enrol(warden, queue, assessment)
     drawn = overview(plan.evidence, plan.changes, plan.findings.values(), assessment.past.overview)
-    store.remember(target, assessment.past, memory, structs.replace(drawn, run_rate=assessment.run_rate))
-    _enrol(warden, queue, plan.snapshot, now)
+    is_unsettled = _unsettled(assessment, attempted)
     # The sweep ticks once a minute, so a pass is due half a tick early to be caught by the right one.
-    due = now + (_SOON_SECONDS if _unsettled(assessment, attempted) else interval) - GAP_SECONDS
+    due = now + (_SOON_SECONDS if is_unsettled else interval) - GAP_SECONDS
     counts = Counter(record.finding.severity for record in records if not (record.closed_at or record.finding.exempt))
     gaps = not all(map(is_of_inventory, plan.snapshot.unread)), cluster_images.hides_rolls(plan.snapshot)
-    store.set_schedules([Schedule(target, due, now, counts["critical"], counts["warning"], *gaps)])
+    swept_at = work.asked_at if work.routine else 0
+    schedule = Schedule(target, due, now, counts["critical"], counts["warning"], *gaps, swept_at)
+    drawn = structs.replace(drawn, run_rate=assessment.run_rate)
+    store.end_pass(assessment.past, memory, drawn, schedule, None if is_unsettled else to_recall)
     return outcome
 
 
-def _is_its_time(warden: Warden, work: Work, now: float) -> bool:
+def _is_its_time(warden: Warden, work: Work, past: Past, now: float) -> bool:
     """A request that comes too soon after a pass is left to the next sweep."""
-    last = warden.store.schedule(work.target)
-    if last is None:
+    store = warden.store
+    if past.passed_at is None:
         # So that a pass that dies is tried again by the sweep.
-        warden.store.set_schedules([Schedule(work.target, now)])
+        if store.schedule(work.target) is None:
+            store.set_schedules([Schedule(work.target, now)])
         return True
-    if last.passed_at > work.asked_at:
+    # Only a pass that read everything answers an event.
+    answered_at = past.recalled.read_at if past.recalled and not work.routine else past.passed_at
+    if answered_at > work.asked_at:
         return False
-    too_soon = now - last.passed_at < GAP_SECONDS
-    if too_soon and last.due_at > now:
-        warden.store.set_schedules([structs.replace(last, due_at=now)])
+    too_soon = now - past.passed_at < GAP_SECONDS
+    if too_soon:
+        last = store.schedule(work.target) or Schedule(work.target, now)
+        store.ask_for_a_whole_pass(structs.replace(last, due_at=min(last.due_at, now)))
     return not too_soon
 
 
@@ -96,15 +105,20 @@ def _unsettled(assessment: Assessment, attempted: list[Change]) -> bool:
     return bool(assessment.waiting) or changing or in_doubt or just_applied or gave_way
 
 
-def _enrol(warden: Warden, queue: WorkQueue, snapshot: Snapshot, now: float) -> None:
+def _enrol(warden: Warden, queue: WorkQueue, assessment: Assessment) -> None:
     """Starts watching what an account's pass has found."""
-    store = warden.store
-    if snapshot.target == Target.of_account(warden.access.account):
+    store, snapshot, now = warden.store, assessment.plan.snapshot, assessment.plan.evidence.now
+    if quiet.is_as_recalled(assessment):
+        return
+    if snapshot.target.account == warden.access.account:
         outline.keep(store, _outline(warden))
         if warden.policy.units and not snapshot.lacks(ORGANIZATION):
             store.set("accounts", [member.account for member in snapshot.value(ORGANIZATION)])
     if members := snapshot.value(MEMBERS):
-        known = {schedule.target for schedule in store.schedules()}
+        if snapshot.value(ORGANIZATION):
+            known = {schedule.target for schedule in store.schedules()}
+        else:
+            known = set(store.watched_in(snapshot.target.account))
         new = [member for member in members if member not in known]
         store.set_schedules(Schedule(member, now) for member in new)
         queue.send(new, now)

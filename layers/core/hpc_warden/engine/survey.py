@@ -7,25 +7,32 @@ from functools import partial
 from msgspec import structs
 
 from hpc_warden.aws import organizations
+from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.errors import READ_ERRORS, RoleUnavailable, explain
 from hpc_warden.engine import cost_tags, inventory
 from hpc_warden.engine.warden import Warden
 from hpc_warden.model import Target
 from hpc_warden.model.facts import MEMBERS, ORGANIZATION
 from hpc_warden.model.memory import Memory
+from hpc_warden.model.recall import Recall
 from hpc_warden.model.snapshot import WHOLE_ACCOUNT, WHOLE_CLUSTER, Fact, Snapshot
+from hpc_warden.platforms.base import Platform
 from hpc_warden.platforms.registry import PLUGINS, platform
 from hpc_warden.reading import Reading
+from hpc_warden.text import digest
 
 _THREADS = 8
 # What services answer to the session of a role that has been deleted.
 _DEAD_SESSION = "InvalidClientTokenId", "UnrecognizedClient", "AuthFailure", "AccessDenied"
 
 
-def survey(warden: Warden, target: Target, now: float, memory: Memory | None = None) -> Snapshot:
+def survey(
+    warden: Warden, target: Target, now: float, memory: Memory | None = None, recall: Recall | None = None
+) -> Snapshot:
     """With the last pass's memory, it goes on from there. Without, it reads everything from the start."""
     memory = memory or Memory()
     snapshot = Snapshot(target, memory.cursors, memory.bookmarks)
+    snapshot.recall = recall
     try:
         aws = warden.access.acting("read", target.account, target.region, warden.regions)
         reading = Reading(aws, snapshot, warden.policy, now, warden.depth)
@@ -51,25 +58,38 @@ def _read_account(warden: Warden, snapshot: Snapshot, reading: Reading) -> None:
     account, deadline = reading.target.account, reading.deadline
     names = sorted(PLUGINS if warden.platforms is None else warden.platforms)
     # Here, because importing in several threads at once can deadlock.
-    discoverers = {name: platform(name).discover for name in names}
+    wanted = {name: platform(name) for name in names}
 
     def discover(region: str, name: str) -> tuple[Target, ...]:
-        return tuple(discoverers[name](warden.access.acting("read", account, region).until(deadline)))
+        aws = warden.access.acting("read", account, region).until(deadline)
+        return _discover(wanted[name], aws, snapshot.recall, f"{region} {name}")
 
     listings: dict[Fact[tuple[Target, ...]], Future[tuple[Target, ...]]] = {}
     with ThreadPoolExecutor(_THREADS) as pool:
         for region in sorted(warden.regions):
-            for name in discoverers:
+            for name in wanted:
                 listings[Fact(f"{region} {name}", ())] = pool.submit(discover, region, name)
     for fact, listing in listings.items():
         reading.read(fact, partial(_result, listing))
     if warden.policy.units and account == warden.access.account:
         reading.read(ORGANIZATION, lambda _: _other_accounts(warden))
     reading.read(MEMBERS, lambda r: tuple(member for fact in (*listings, ORGANIZATION) for member in r.use(fact)))
+    if snapshot.recall:
+        snapshot.recall.note("members", digest(snapshot.lacks(MEMBERS), *sorted(snapshot.value(MEMBERS))))
     cost_tags.read(warden, reading)
     if warden.depth.waste:
         clusters = {region: _clusters_in(region, snapshot, listings) for region in sorted(warden.regions)}
         inventory.read(warden, snapshot, reading, clusters, partial(survey, now=reading.now))
+
+
+def _discover(wanted: Platform, aws: Aws, recall: Recall | None, key: str) -> tuple[Target, ...]:
+    if recall and recall.has(key) and wanted.is_still_unused and wanted.is_still_unused(aws):
+        recall.note(key)
+        return ()
+    found = tuple(wanted.discover(aws))
+    if recall and not found:
+        recall.note(key)
+    return found
 
 
 def _clusters_in(region: str, snapshot: Snapshot, listings: Iterable[Fact[tuple[Target, ...]]]) -> list[Target] | None:

@@ -6,10 +6,12 @@ from hpc_warden.model import Target
 from hpc_warden.store.records import Schedule
 
 OVERDUE_SECONDS = 15 * 60
+# So that at least every fifth run leaves a trace, for `status` and `doctor`.
+_UNSEEN_SECONDS = 4 * 60 + 15
 
 
-def sweep(warden: Warden, queue: WorkQueue, now: float) -> dict[str, int]:
-    """Returns the estate's gauges."""
+def sweep(warden: Warden, queue: WorkQueue, now: float, noted_at: float | None) -> tuple[dict[str, int], float]:
+    """Returns the estate's gauges, and `noted_at`, which is when this process last noted that it ran."""
     store = warden.store
     schedules = store.schedules()
     known = {schedule.target for schedule in schedules}
@@ -17,11 +19,14 @@ def sweep(warden: Warden, queue: WorkQueue, now: float) -> dict[str, int]:
     new = [Schedule(account, now) for account in accounts if account not in known]
     store.set_schedules(new)
     due = sorted((each for each in (*new, *schedules) if each.due_at <= now), key=lambda schedule: schedule.due_at)
-    queue.send([schedule.target for schedule in due], now)
-    store.set("swept", now)
-    return {
+    queue.send([schedule.target for schedule in due], now, routine=True)
+    # A pass notes when it was asked for, which often saves this write.
+    if noted_at is None or not 0 <= now - max([noted_at, *(each.swept_at for each in schedules)]) < _UNSEEN_SECONDS:
+        store.set("swept", noted_at := now)
+    gauges = {
         "CriticalFindings": sum(schedule.critical for schedule in schedules),
         "WarningFindings": sum(schedule.warning for schedule in schedules),
         "UnreadClusters": sum(schedule.unread for schedule in schedules),
         "OverdueClusters": sum(now - schedule.due_at > OVERDUE_SECONDS for schedule in schedules),
     }
+    return gauges, noted_at

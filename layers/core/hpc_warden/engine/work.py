@@ -26,19 +26,21 @@ _SEND = Operation("sqs", "SendMessageBatch", _Sent)
 class Work(msgspec.Struct, frozen=True):
     target: Target
     asked_at: float
+    routine: bool = False
+    """It is only due. Nothing has suggested a change."""
 
 
 class WorkQueue:
     def __init__(self, aws: Aws, url: str) -> None:
         self._aws, self._url = aws, url
 
-    def send(self, targets: Sequence[Target], now: float) -> None:
+    def send(self, targets: Sequence[Target], now: float, *, routine: bool = False) -> None:
         refused: list[_Refusal] = []
         for some in chunks(targets, 10):
             entries = [
                 {
                     "Id": str(number),
-                    "MessageBody": msgspec.json.encode(Work(target, now)).decode(),
+                    "MessageBody": msgspec.json.encode(Work(target, now, routine)).decode(),
                     "MessageGroupId": digest(target.key),
                     # Deduplication would keep the first request and drop a later one, which may matter more.
                     "MessageDeduplicationId": uuid4().hex,

@@ -13,6 +13,7 @@ from hpc_warden.model.snapshot import Fact
 from hpc_warden.model.tags import Kind, Taggable, TagLimits, Tags
 from hpc_warden.reading import Reading
 from hpc_warden.tag_limits import METADATA_KEY
+from hpc_warden.text import digest
 
 
 class _OnNode(Kind):
@@ -69,7 +70,16 @@ def read_nodes(reading: Reading, find: Callable[[Reading], tuple[Placed, ...]], 
 
 def _read_taggables(reading: Reading) -> tuple[Taggable, ...]:
     placed = reading.need(INSTANCES)
-    return taggables(placed, ec2.attachment_tags(reading.aws, [place.instance for place in placed]))
+    instances = [place.instance for place in placed]
+    ids = sorted({id_ for instance in instances if instance.alive for id_ in instance.attachments})
+
+    def in_order() -> list[Tags]:
+        tags = ec2.attachment_tags(reading.aws, instances)
+        return [tags[id_] for id_ in ids]
+
+    # Kept without their ids, which would be nearly all of the row.
+    tags = reading.recall("attachments", list[Tags], in_order, digest(*ids))
+    return taggables(placed, dict(zip(ids, tags, strict=True)))
 
 
 def taggables(placed: Iterable[Placed], attachments: Mapping[str, Tags]) -> tuple[Taggable, ...]:

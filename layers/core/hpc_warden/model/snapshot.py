@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar, cast
 
 from msgspec import Struct
 
+from hpc_warden.model.recall import Recall
 from hpc_warden.model.targets import Target
 
 T = TypeVar("T")
@@ -49,6 +50,8 @@ class Snapshot:
         self.gone = False
         self.cursors = dict(cursors or {})
         self.bookmarks = Bookmarks(dict(bookmarks or {}))
+        self.recall: Recall | None = None
+        """Only the stack's own passes have one."""
         self.unread: dict[str, str] = {}
         """The reason for each section that failed. What is only unread because it builds on one is not listed."""
         self.sections: dict[str, FactState] = {}

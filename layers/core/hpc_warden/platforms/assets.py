@@ -12,6 +12,7 @@ from hpc_warden.model.facts import ASSETS, UNEXAMINED
 from hpc_warden.model.snapshot import Fact
 from hpc_warden.model.spend import Asset
 from hpc_warden.reading import Reading
+from hpc_warden.text import digest
 
 
 class Mention(Struct, frozen=True):
@@ -74,7 +75,7 @@ def _look_up(reading: Reading) -> dict[str, Asset]:
         if kind.is_for_tags_only and not reading.policy.tags:
             names &= set(listed)
         try:
-            found |= kind.look_up(reading.aws, sorted(names)) if names else {}
+            found |= _recalled(reading, kind, sorted(names)) if names else {}
         except READ_ERRORS as error:
             failures |= dict.fromkeys(sorted(names), explain(error))
     # EFS and FSx ids look alike, so one service may fail on an id that the other has.
@@ -82,6 +83,10 @@ def _look_up(reading: Reading) -> dict[str, Asset]:
         if name not in found:
             reading.note_gap(reason)
     return found
+
+
+def _recalled(reading: Reading, kind: AssetKind, names: list[str]) -> dict[str, Asset]:
+    return reading.recall(kind.name, dict[str, Asset], lambda: kind.look_up(reading.aws, names), digest(*names))
 
 
 def _assets(reading: Reading) -> tuple[Asset, ...]:

@@ -25,6 +25,8 @@ class Platform(Struct, frozen=True, kw_only=True):
     profile: Profile
     discover: Callable[[Aws], list[Target]]
     """The clusters in one account and region."""
+    is_still_unused: Callable[[Aws], bool] | None = None
+    """Cheaper than `discover`, for a quiet pass after one that found nothing."""
     read: Callable[[Reading], None]
     """Raises only if the cluster itself cannot be read; any other gap is an unread fact."""
     kinds: tuple[ResourceKind, ...]

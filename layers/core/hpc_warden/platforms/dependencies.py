@@ -98,7 +98,7 @@ def _look_up(reading: Reading, lookup: Lookup) -> dict[str, Condition]:
     in_sight = sorted(id_ for id_ in ids if not conditions.is_elsewhere(reading.aws, id_))
     found: dict[str, Condition] = {}
     for some in chunks(in_sight, lookup.batch):
-        found |= reading.attempt(lookup.find, reading.aws, some) or {}
+        found |= reading.attempt(lookup.find, reading.sharing, some) or {}
     return found
 
 

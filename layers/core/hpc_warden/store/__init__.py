@@ -15,7 +15,8 @@ from hpc_warden.aws.errors import AWS_ERRORS, Rejected
 from hpc_warden.model import Target
 from hpc_warden.model.changes import Entry, Hold
 from hpc_warden.model.memory import Memory, Occurrence
-from hpc_warden.store import format_1, pauses
+from hpc_warden.model.recall import Recalled
+from hpc_warden.store import format_1, pauses, recalled
 from hpc_warden.store.records import FindingRecord, Overview, Past, Pause, Schedule
 from hpc_warden.store.rows import CHANGES_LANE, Key, Row, Rows
 from hpc_warden.text import digest
@@ -66,6 +67,10 @@ def _schedule_key(target: Target) -> Key:
 
 def finding_key(target: Target, finding_id: str) -> Key:
     return target.key, f"finding#{finding_id}"
+
+
+def _changed(target: Target, name: str, old: object, new: object) -> list[Row]:
+    return [] if new == old else [Row((target.key, name), encode(new))]
 
 
 class Store:
@@ -124,11 +129,35 @@ class Store:
                     past.occurrences[occurrence.id] = occurrence
                 case "overview":
                     past.overview = decode(row, Overview)
+                case "passed":
+                    past.passed_at = decode(row, float)
+                case recalled.NAME:
+                    past.recalled = recalled.in_row(row)
         return past
 
-    def remember(self, target: Target, past: Past, memory: Memory, overview: Overview | None = None) -> None:
-        changed = {"memory": (past.memory, memory), "overview": (past.overview, overview or past.overview)}
-        self._rows.write([Row((target.key, name), encode(new)) for name, (old, new) in changed.items() if new != old])
+    def remember(self, target: Target, past: Past, memory: Memory) -> None:
+        self._rows.write(_changed(target, "memory", past.memory, memory))
+
+    def end_pass(
+        self, past: Past, memory: Memory, overview: Overview, schedule: Schedule, to_recall: Recalled | None
+    ) -> None:
+        """In one write."""
+        target = schedule.target
+        rows = [
+            *_changed(target, "memory", past.memory, memory),
+            *_changed(target, "overview", past.overview, overview),
+            Row((target.key, "passed"), encode(schedule.passed_at)),
+            Row(_schedule_key(target), encode(schedule)),
+        ]
+        if to_recall == past.recalled:
+            self._rows.write(rows)
+        elif row := to_recall and recalled.row_of(target, to_recall):
+            self._rows.write([*rows, row])
+        else:
+            self._rows.write(rows, [recalled.key_of(target)])
+
+    def ask_for_a_whole_pass(self, schedule: Schedule) -> None:
+        self._rows.write([Row(_schedule_key(schedule.target), encode(schedule))], [recalled.key_of(schedule.target)])
 
     def note(self, target: Target, add: Iterable[Occurrence], drop: Iterable[Occurrence] = ()) -> None:
         self._rows.write(
@@ -138,7 +167,10 @@ class Store:
 
     def forget(self, target: Target) -> None:
         """Its journal stays, and its closed findings expire once they have been told."""
-        self._rows.write(delete=[(target.key, "memory"), (target.key, "overview"), _schedule_key(target)])
+        own = [(target.key, name) for name in ("memory", "overview", "passed", recalled.NAME)]
+        # Its account's next pass then looks again at what is watched, in case it comes back.
+        account = recalled.key_of(Target.of_account(target.account))
+        self._rows.write(delete=[*own, _schedule_key(target), account])
 
     def finding_records(self) -> Iterator[FindingRecord]:
         return self._all("finding#", FindingRecord)
@@ -190,6 +222,9 @@ class Store:
         """Ends the holds that the undo of an entry left in these targets' partitions, and their copies."""
         rows = (row for each in sorted({*partitions, ROLLS}) for row in self._rows.prefixed(each, "hold#"))
         self._rows.write(delete=[row.key for row in rows if decode(row, Hold).entry == entry_id])
+
+    def watched_in(self, account: str) -> list[Target]:
+        return [decode(row, Schedule).target for row in self._rows.prefixed(_SCHEDULE, f"target#{account}/")]
 
     def schedules(self) -> list[Schedule]:
         return [decode(row, Schedule) for row in self._rows.query(_SCHEDULE)]

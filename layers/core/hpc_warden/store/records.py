@@ -9,6 +9,7 @@ from hpc_warden.model import Target
 from hpc_warden.model.changes import Change, Entry, Hold
 from hpc_warden.model.findings import Ending, Finding, Severity
 from hpc_warden.model.memory import Memory, Occurrence
+from hpc_warden.model.recall import Recalled
 from hpc_warden.model.resources import State
 from hpc_warden.model.spend import RunRate
 from hpc_warden.model.upgrades import Upgrade
@@ -149,6 +150,8 @@ class Schedule(Struct, frozen=True):
     unread: bool = False
     hides_rolls: bool = False
     """It is an account, and what was not read of it may hold a cluster that can be rolled."""
+    swept_at: float = 0
+    """When the sweep asked for the last pass, if it did."""
 
 
 class Software(Struct, frozen=True):
@@ -227,3 +230,6 @@ class Past(Struct, kw_only=True):
     memory: Memory = field(default_factory=Memory)
     occurrences: dict[str, Occurrence] = {}
     overview: Overview | None = None
+    recalled: Recalled | None = None
+    passed_at: float | None = None
+    """As in its schedule, so that a pass begins with one read. Earlier releases did not store it."""

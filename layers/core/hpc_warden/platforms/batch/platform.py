@@ -42,6 +42,8 @@ PLATFORM = Platform(
         advice=BatchAdvice(),
     ),
     discover=api.discover,
+    # No job runs without a compute environment.
+    is_still_unused=lambda aws: not api.environments(aws),
     read=reader.read,
     origins=ORIGINS,
     kinds=KINDS,

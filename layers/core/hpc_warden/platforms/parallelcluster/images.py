@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from hpc_warden.aws.launch_templates import TemplateVersion, latest_versions
+from hpc_warden.aws.launch_templates import TemplateVersion, latest_listed, template_version
 from hpc_warden.aws.stacks import Stack
 from hpc_warden.kinds.nodes import INSTANCES
 from hpc_warden.model.facts import CLUSTER, GROUPS, IMAGE_USES, IMAGES, SYSTEMS, TEMPLATE_IMAGES
 from hpc_warden.model.resources import Group, ImageUse, Needs, TemplateImage, fixed_image
 from hpc_warden.platforms.parallelcluster.facts import CONFIG, HEAD, SCHEDULER, TEMPLATES
 from hpc_warden.platforms.parallelcluster.names import HEAD_NODE, NODE_TYPE_TAG
+from hpc_warden.platforms.parallelcluster.needs import LOGIN_POOL
 from hpc_warden.reading import Reading, images_in_use
 
 
@@ -30,7 +31,11 @@ def _latest(reading: Reading) -> dict[str, TemplateVersion] | None:
     # During an update, the templates and the config are not of one moment.
     if not groups or reading.peek(SCHEDULER) == "awsbatch" or (cluster and cluster.in_transition):
         return None
-    return latest_versions(reading.aws)
+    pools = (name.removeprefix(LOGIN_POOL) for name in reading.need(CONFIG).images if name.startswith(LOGIN_POOL))
+    names = {*(alias for group in groups for alias in group.aliases), *(f"{reading.target.name}-{p}" for p in pools)}
+    found = latest_listed(reading.sharing, names)
+    others = {name: template_version(reading.aws, "$Latest", name=name) for name in sorted(names - found.keys())}
+    return found | {name: version for name, version in others.items() if version}
 
 
 def _templates(reading: Reading) -> dict[str, TemplateImage]:

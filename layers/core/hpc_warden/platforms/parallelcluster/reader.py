@@ -29,7 +29,7 @@ from hpc_warden.platforms.parallelcluster.facts import (
 )
 from hpc_warden.platforms.parallelcluster.lineage import declared_tags, is_of_an_earlier_cluster, place
 from hpc_warden.platforms.parallelcluster.names import CLUSTER_TAG, NODE_TYPE_TAG, VERSION_TAG
-from hpc_warden.platforms.parallelcluster.stack import TORN_DOWN, read_config
+from hpc_warden.platforms.parallelcluster.stack import TORN_DOWN, config_object, read_config
 from hpc_warden.reading import Reading
 from hpc_warden.text import quoted
 
@@ -58,7 +58,7 @@ def read(reading: Reading) -> None:
 
 def _read_contents(reading: Reading, stack: Stack) -> None:
     creating = stack.stack_status == "CREATE_IN_PROGRESS"
-    reading.read(CONFIG, lambda r: read_config(r.aws, stack))
+    reading.read(CONFIG, partial(_config, stack=stack))
     reading.read(facts.QUEUES, lambda r: r.need(CONFIG).queues)
     reading.read(facts.GROUPS, _groups)
     reading.read(facts.DECLARED_TAGS, _declared_pairs)
@@ -76,6 +76,11 @@ def _read_contents(reading: Reading, stack: Stack) -> None:
     reading.read(facts.NODE_FAILURES, deaths.read)
     reading.read(facts.LAUNCH_FAILURES, monitoring.launch_failures, section="metrics")
     reading.read(LAUNCH_HISTORY, idle.launch_history)
+
+
+def _config(reading: Reading, stack: Stack) -> Config:
+    version = " ".join(config_object(stack.parameter_values))
+    return reading.recall("config", Config, lambda: read_config(reading.aws, stack), version)
 
 
 def bundled_slurm(version: str) -> Slurm:

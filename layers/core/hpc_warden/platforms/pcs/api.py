@@ -237,7 +237,7 @@ def unless_deleted(get: Callable[[*Ts], T], *arguments: *Ts) -> T | None:
         return None
 
 
-def _get_queue(aws: Aws, cluster: str, queue: str) -> Queue:
+def get_queue(aws: Aws, cluster: str, queue: str) -> Queue:
     return aws.call(_GET_QUEUE, clusterIdentifier=cluster, queueIdentifier=queue).queue
 
 
@@ -250,13 +250,12 @@ def list_groups(aws: Aws, cluster: str) -> list[Summary]:
     return [group for group in listed if group.status != "DELETED"]
 
 
+def list_queues(aws: Aws, cluster: str) -> list[Summary]:
+    return list(aws.pages(_LIST_QUEUES, clusterIdentifier=cluster, maxResults=100))
+
+
 def queues(aws: Aws, cluster: str) -> list[Queue]:
-    listed = list(aws.pages(_LIST_QUEUES, clusterIdentifier=cluster, maxResults=100))
-    return [queue for each in listed if (queue := unless_deleted(_get_queue, aws, cluster, each.id))]
-
-
-def groups(aws: Aws, cluster: str) -> list[Group]:
-    return [group for each in list_groups(aws, cluster) if (group := unless_deleted(get_group, aws, cluster, each.id))]
+    return [queue for each in list_queues(aws, cluster) if (queue := unless_deleted(get_queue, aws, cluster, each.id))]
 
 
 def tags(aws: Aws, arn: str) -> Tags:

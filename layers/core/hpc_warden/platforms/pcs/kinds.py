@@ -5,14 +5,22 @@ from typing import TypeVar
 
 from hpc_warden.aws.calls import Aws
 from hpc_warden.kinds.base import ResourceKind
+from hpc_warden.model import short_id
 from hpc_warden.model.facts import CLUSTER, GROUPS, QUEUES, TAGS
 from hpc_warden.model.resources import Resource
 from hpc_warden.model.snapshot import Fact
 from hpc_warden.model.tags import Taggable, Tags
 from hpc_warden.platforms.pcs import api
+from hpc_warden.platforms.pcs.indexed_tags import INDEXED_TAGS
 from hpc_warden.reading import Reading
 
 R = TypeVar("R", bound=Resource)
+
+
+def tags_of(reading: Reading, arn: str) -> Tags:
+    if arn in (indexed := reading.peek(INDEXED_TAGS)):
+        return indexed[arn]
+    return reading.recall(f"tags of {short_id(arn)}", Tags, lambda: api.tags(reading.aws, arn))
 
 
 class _PcsKind(ResourceKind):
@@ -32,7 +40,7 @@ class _PcsKind(ResourceKind):
     def _children(self, reading: Reading, fact: Fact[tuple[R, ...]]) -> list[Taggable]:
         # It takes a call for each of them.
         resources = reading.use(fact) if reading.policy.tags or reading.depth.owners else ()
-        found = [(resource, api.unless_deleted(api.tags, reading.aws, resource.id)) for resource in resources]
+        found = [(resource, api.unless_deleted(tags_of, reading, resource.id)) for resource in resources]
         return [self._taggable(resource, tags, reading.target.id) for resource, tags in found if tags is not None]
 
 

@@ -1,6 +1,9 @@
 """The launch templates of a PCS cluster's groups."""
 
-from hpc_warden.aws.launch_templates import TemplateData, TemplateVersion, template_version
+from contextlib import suppress
+
+from hpc_warden.aws.errors import AWS_ERRORS
+from hpc_warden.aws.launch_templates import TemplateData, TemplateVersion, latest_listed, template_version
 from hpc_warden.model.snapshot import Fact
 from hpc_warden.platforms.pcs import api
 from hpc_warden.platforms.pcs.facts import GROUP_RECORDS
@@ -16,13 +19,20 @@ def launching_groups(reading: Reading) -> list[api.Group]:
 
 def templates(reading: Reading) -> dict[str, TemplateVersion | None]:
     # Groups tend to share their template.
-    aws = reading.aws.remembering({})
+    aws, groups = reading.aws.remembering({}), launching_groups(reading)
+    ids = {group.custom_launch_template.id for group in groups if group.custom_launch_template}
+    latest: dict[str, TemplateVersion] = {}
+    # If it fails, each is asked for by itself.
+    with suppress(*AWS_ERRORS):
+        latest = latest_listed(reading.sharing, ids)
     found: dict[str, TemplateVersion | None] = {}
 
     def fetch(group: str, template: api.Template) -> None:
-        found[group] = template_version(aws, template.version, id_=template.id)
+        listed = latest.get(template.id)
+        is_the_latest = listed is not None and template.version in ("$Latest", str(listed.version_number))
+        found[group] = listed if is_the_latest else template_version(aws, template.version, id_=template.id)
 
-    for group in launching_groups(reading):
+    for group in groups:
         if group.custom_launch_template:
             reading.attempt(fetch, group.name, group.custom_launch_template)
     return found

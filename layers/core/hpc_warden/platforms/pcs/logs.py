@@ -135,7 +135,7 @@ _SCALING_FAILURES: Fact[tuple[Occurrence, ...]] = Fact("logs", (), bulky=True)
 
 
 def read_node_failures(reading: Reading) -> None:
-    reading.read(LOG_SOURCES, _log_sources)
+    reading.read(LOG_SOURCES, lambda r: r.recall("log sources", dict[str, str], lambda: _log_sources(r)))
     reading.read(LOG_GROUPS, _log_groups)
     reading.read(HAS_SCALING_LOG, lambda r: SCALING.type in r.need(LOG_GROUPS))
     reading.read(_SCALING_FAILURES, lambda r: _failures(r, SCALING))
@@ -171,9 +171,12 @@ def _log_sources(reading: Reading) -> dict[str, str]:
 
 
 def _log_groups(reading: Reading) -> dict[str, str]:
-    aws, sources = reading.aws, reading.need(LOG_SOURCES)
-    if not sources:
-        return {}
+    sources = reading.need(LOG_SOURCES)
+    return reading.recall("log groups", dict[str, str], lambda: _delivered(reading, sources)) if sources else {}
+
+
+def _delivered(reading: Reading, sources: dict[str, str]) -> dict[str, str]:
+    aws = reading.aws
     listed = aws.pages(_DESCRIBE_DELIVERIES, deliverySourceNames=list(sources))
     deliveries = [delivery for delivery in listed if delivery.delivery_source_name in sources]
     names = sorted({delivery.delivery_destination_arn.rpartition(":")[2] for delivery in deliveries})

@@ -4,19 +4,18 @@ from functools import partial
 from typing import TypedDict
 
 from hpc_warden.aws import ec2
-from hpc_warden.aws.errors import Unreadable
 from hpc_warden.aws.operations import seconds
 from hpc_warden.kinds.base import find_taggables
 from hpc_warden.kinds.nodes import Placed, read_nodes
-from hpc_warden.model import facts, short_id
+from hpc_warden.model import Tags, facts, short_id
 from hpc_warden.model.activity import ACTIVITY, LONG_JOBS
 from hpc_warden.model.resources import Group, Queue, Release, Resource, Slurm, State
 from hpc_warden.model.spend import Usage
 from hpc_warden.platforms import assets
-from hpc_warden.platforms.pcs import activity, api, dependencies, images, logs, long_jobs
+from hpc_warden.platforms.pcs import activity, api, dependencies, images, indexed_tags, logs, long_jobs, records
 from hpc_warden.platforms.pcs.assets import evidence
 from hpc_warden.platforms.pcs.facts import CLI_FILTERS, GROUP_RECORDS, QUEUE_RECORDS, SERVES_REST
-from hpc_warden.platforms.pcs.kinds import KINDS
+from hpc_warden.platforms.pcs.kinds import KINDS, tags_of
 from hpc_warden.platforms.pcs.lineage import place
 from hpc_warden.platforms.pcs.names import CLUSTER_TAG
 from hpc_warden.platforms.slurm.source import read_slurm
@@ -34,8 +33,7 @@ _DEFAULT_IDLE_SECONDS = 600
 
 
 def read(reading: Reading) -> None:
-    target, cluster_id = reading.target, short_id(reading.target.id)
-    if (cluster := api.get_cluster(reading.aws, cluster_id)) is None:
+    if (cluster := api.get_cluster(reading.aws, short_id(reading.target.id))) is None:
         reading.mark_gone()
         return
     reading.set(facts.CLUSTER, Resource(**_basics(cluster)))
@@ -45,12 +43,14 @@ def read(reading: Reading) -> None:
     reading.set(facts.SLURM, Slurm(cluster.scheduler.version))
     settings = cluster.slurm_configuration.slurm_custom_settings
     reading.set(CLI_FILTERS, any(each.parameter_name.lower() == "clifilterplugins" for each in settings))
-    reading.read(facts.TAGS, lambda r: api.tags(r.aws, target.id))
+    reading.read(facts.TAGS, _tags)
     # Queues first: a group that one of them holds then exists by the time that groups are listed.
-    reading.read(QUEUE_RECORDS, lambda r: tuple(api.queues(r.aws, cluster_id)))
-    reading.read(GROUP_RECORDS, _group_records)
+    reading.read(QUEUE_RECORDS, records.queues)
+    reading.read(GROUP_RECORDS, records.groups)
     reading.read(facts.QUEUES, _queues)
     reading.read(facts.GROUPS, partial(_groups, cluster=cluster))
+    if reading.depth.indexed_tags:
+        reading.read(indexed_tags.INDEXED_TAGS, indexed_tags.read)
     reading.read(facts.TAGGABLES, lambda r: find_taggables(r, KINDS))
     read_nodes(reading, _instances, with_fee=True)
     dependencies.read(reading, cluster)
@@ -92,12 +92,9 @@ def _basics(record: api.Described) -> _Basics:
     )
 
 
-def _group_records(reading: Reading) -> tuple[api.Group, ...]:
-    groups = api.groups(reading.aws, short_id(reading.target.id))
-    attached = {id_ for queue in reading.peek(QUEUE_RECORDS) for id_ in queue.group_ids}
-    if unlisted := attached - {group.id for group in groups}:
-        raise Unreadable(f"a queue holds node group {min(unlisted)}, which PCS does not list")
-    return tuple(groups)
+def _tags(reading: Reading) -> Tags:
+    arn = reading.target.id
+    return api.tags(reading.aws, arn) if records.is_read_by_others(reading) else tags_of(reading, arn)
 
 
 def _queues(reading: Reading) -> tuple[Queue, ...]:
