@@ -124,6 +124,8 @@ class Client:
 class Session:
     def __init__(self, cloud):
         self._cloud = cloud
+        # No credentials expire here, so nothing is emitted.
+        self.events = SimpleNamespace(register=lambda _event, _handler: None)
 
     def client(self, service, region, *, config, aws_access_key_id=None, **_):
         options = {"has_bad_keys": bool(aws_access_key_id), "attempts": config.retries["total_max_attempts"]}
