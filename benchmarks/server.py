@@ -5,7 +5,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from io import BytesIO
 from threading import Thread
+from typing import Any
 from unittest.mock import patch
 
 from moto.core.request import Request
@@ -31,13 +33,17 @@ def kept_alive(aws: standin.Aws, delay: float = 0) -> Iterator[None]:
         def answer(self) -> None:
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             sent = EnvironBuilder(self.path, url, method=self.command, headers=list(self.headers.items()), data=body)
+            environ = sent.get_environ()
+
+            def fresh() -> dict[str, Any]:
+                return environ | {"wsgi.input": BytesIO(body)}
 
             def ask_moto() -> tuple[int, dict[str, str], bytes]:
-                reply = Response.from_app(moto, sent.get_environ(), buffered=True)
+                reply = Response.from_app(moto.get_application(fresh()), fresh(), buffered=True)
                 return reply.status_code, dict(reply.headers), reply.get_data()
 
             time.sleep(delay)
-            status, headers, content = aws.gateway.handle(Request(sent.get_environ()), ask_moto)
+            status, headers, content = aws.gateway.handle(Request(fresh()), ask_moto)
             content = content.encode() if isinstance(content, str) else content
             self.send_response_only(status)
             for name, value in (headers | {"Content-Length": str(len(content))}).items():
