@@ -7,6 +7,7 @@ import compileall
 import gzip
 import json
 import pkgutil
+import re
 import shutil
 import sys
 import sysconfig
@@ -23,6 +24,53 @@ from hpc_warden.aws.operations import Listing, Operation
 
 Declaration = Operation[Any] | Listing[Any]
 Shapes = dict[str, Any]
+
+_IPV6_PATTERN = """
+class _Ipv6Pattern:
+    def __init__(self, pattern): self._pattern = pattern
+    def __getattr__(self, name): return getattr(re.compile(self._pattern), name)
+    def match(self, host): return re.match(self._pattern, host) if ":" in host else None
+"""
+_WITH_IPV6_PATTERN = {r"^import re\n": rf"\g<0>{_IPV6_PATTERN}"}
+
+# Work that the libraries do at each cold start, for features that no function uses. By file: a pattern that must match
+# once, and what takes its place.
+_EDITS = {
+    # We make clients, never resources, and put and get objects whole.
+    "boto3/session.py": {
+        r"^from \.resources\.factory import .*\n": "",
+        r"^ +self\.resource_factory = ResourceFactory\(\n.*\n.*\)\n": "",
+        r"^ +self\._register_default_handlers\(\)\n": "",
+    },
+    "boto3/compat.py": {r"^from s3transfer.*\n": "", r"^TRANSFER_CONFIG_SUPPORTS_CRT = .*\n": ""},
+    # The models have lost their documentation, so a method's help would be empty.
+    "botocore/docs/__init__.py": {r"^from botocore\.docs\.service import .*\n": ""},
+    "botocore/docs/docstring.py": {
+        r"^(from botocore\.docs\..*\n)+": "",
+        r"^( +)def _create_docstring\(self\):\n": r"\g<0>\1    return ''\n",
+    },
+    # It raises and catches an error for each old name of a service, for each event's name.
+    "botocore/hooks.py": {
+        r"^( +)for old_part, new_part in self\._event_aliases\.items\(\):\n": (
+            r"\g<0>\1    if old_part not in event_name: continue\n"
+        )
+    },
+    # These patterns are slow to compile, and can match only a host that has a colon.
+    "botocore/compat.py": _WITH_IPV6_PATTERN | {r"(?<=^IPV6_ADDRZ_RE = )re\.compile": "_Ipv6Pattern"},
+    "urllib3/util/url.py": _WITH_IPV6_PATTERN
+    | {rf"(?<=^_{name}_RE = )re\.compile": "_Ipv6Pattern" for name in ("IPV6", "IPV6_ADDRZ", "BRACELESS_IPV6_ADDRZ")},
+    # Windows' registry, HTTP/2 and X-Ray.
+    "dateutil/tz/tz.py": {r"from \.win import tzwin, tzwinlocal": "raise ImportError"},
+    "urllib3/http2/__init__.py": {r"^from importlib\.metadata import version\n": ""},
+    "aws_lambda_powertools/__init__.py": {r"^from aws_lambda_powertools\.tracing import Tracer\n": ""},
+    # The same characters, listed and not negated, which is far quicker to compile.
+    "yaml/reader.py": {
+        r"(?<=NON_PRINTABLE = ).*": (
+            r"re.compile('[\\0-\\x08\\v\\f\\x0e-\\x1f\\x7f-\\x84\\x86-\\x9f\\ud800-\\udfff\\ufffe\\uffff]')"
+        )
+    },
+}
+_UNUSED = "boto3/data", "s3transfer"
 
 
 def declarations(package: str = "hpc_warden") -> list[Declaration]:
@@ -134,23 +182,23 @@ def _put(directory: Path, name: str, content: Any) -> None:
     (directory / f"{name}.json").write_text(json.dumps(content, separators=(",", ":")))
 
 
-def prune_s3transfer(package: Path) -> None:
-    """boto3 imports it, and it imports multiprocessing for a process pool that boto3 never uses."""
-    (package / "processpool.py").unlink()
-    compat = package / "compat.py"
-    before, found, after = compat.read_text().partition("from multiprocessing.managers import BaseManager")
-    if not found:
-        sys.exit("s3transfer has changed: see whether it still needs pruning.")
-    compat.write_text(before + after.lstrip(" "))
+def edit_libraries(layer: Path) -> None:
+    for name, edits in _EDITS.items():
+        source = (layer / name).read_text()
+        for old, new in edits.items():
+            source, count = re.subn(old, new, source, flags=re.MULTILINE)
+            if count != 1:
+                sys.exit(f"{name} has changed: see whether it still needs the edit of {old!r} in slim_layer.py.")
+        (layer / name).write_text(source)
+    for name in _UNUSED:
+        shutil.rmtree(layer / name)
 
 
 def main(layer: Path, python_version: str) -> None:
     for leftover in [*layer.rglob("__pycache__"), *layer.glob("bin")]:
         shutil.rmtree(leftover)
     prune_botocore(layer / "botocore/data")
-    prune_s3transfer(layer / "s3transfer")
-    # Only resources use these, and we make clients.
-    shutil.rmtree(layer / "boto3/data")
+    edit_libraries(layer)
     if sysconfig.get_python_version() != python_version:
         print(f"No Python {python_version} here, so the layer has no bytecode and starts more slowly.", file=sys.stderr)
         return

@@ -1,6 +1,7 @@
 """What `sam build` ships."""
 
 import json
+import sys
 
 import pytest
 
@@ -24,6 +25,19 @@ for service in session.get_available_services():
     for region in ("us-east-1", "us-gov-west-1"):
         client = session.create_client(service, region)
         print(service, region, client.meta.endpoint_url)
+"""
+ASK_THE_LIBRARIES = """
+import botocore.handlers, botocore.hooks, botocore.utils, urllib3.util, yaml
+
+print(ascii(yaml.reader.Reader.NON_PRINTABLE.findall("".join(map(chr, range(0x110000))))))
+for host in ("EC2.example.com", "192.0.2.1", "[2001:DB8::1]", "[fe80::1%25eth0]"):
+    url = f"https://{host}:443/"
+    print(urllib3.util.parse_url(url), botocore.utils.is_valid_ipv6_endpoint_url(url))
+    print(urllib3.util.ssl_.is_ipaddress(host.strip("[]")))
+
+events = [each[0] for each in botocore.handlers.BUILTIN_HANDLERS]
+events += [f"before-call.{old}.Get" for old in botocore.utils.EVENT_ALIASES]
+print(list(map(botocore.hooks.EventAliaser(None)._alias_event_name, events)))
 """
 
 
@@ -52,6 +66,11 @@ def test_the_probes_stack_builds_and_its_handler_imports_with_only_the_layer(tmp
     module, handler = probe()["SlurmProbe"]["Handler"].split(".")
     folders = tmp_path / "build/SlurmProbe", tmp_path / "build/CoreLayer/python"
     with_only(*folders, script=f"from {module} import {handler}")
+
+
+def test_the_layers_edited_libraries_answer_as_the_published_ones_do(build):
+    published = run(sys.executable, "-c", ASK_THE_LIBRARIES, env=environment(), cwd=build)
+    assert with_only(build / "CoreLayer/python", script=ASK_THE_LIBRARIES) == published
 
 
 def test_the_layer_is_pruned_and_precompiled(build):

@@ -1,5 +1,6 @@
 """The layer's cut-down botocore reads the same as the whole one."""
 
+import math
 import shutil
 import time
 from pathlib import Path
@@ -58,6 +59,7 @@ def test_every_snapshot_is_the_same_with_the_pruned_models(aws, site, pruned):
 
 def test_an_instance_lacks_the_members_that_nothing_reads(site, pruned):
     site.launch(1)
-    (reservation,) = access(pruned).own.client("ec2").describe_instances()["Reservations"]
+    with access(pruned).own.lend("ec2", math.inf) as client:
+        (reservation,) = client.describe_instances()["Reservations"]
     assert "InstanceId" in reservation["Instances"][0]
     assert "CpuOptions" not in reservation["Instances"][0]

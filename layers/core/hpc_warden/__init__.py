@@ -4,4 +4,4 @@ import gc
 
 # Imports and large replies make many objects and little cyclic garbage. At the default threshold, looking for it takes
 # a tenth of a function's CPU time.
-gc.set_threshold(100_000)
+gc.set_threshold(200_000)

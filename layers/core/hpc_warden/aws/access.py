@@ -20,7 +20,7 @@ from botocore.utils import parse_timestamp
 
 from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.clients import Clients
-from hpc_warden.aws.ec2_replies import Parsers
+from hpc_warden.aws.ec2_wire import Parsers, encode_body
 from hpc_warden.aws.errors import RoleUnavailable, code_of, is_denial
 from hpc_warden.aws.operations import Operation, Pascal
 from hpc_warden.model.changes import Duty
@@ -66,6 +66,7 @@ class _Models(JSONFileLoader):
 def new_session(profile: str | None = None) -> boto3.Session:
     core = botocore.session.Session()
     core.register_component("response_parser_factory", Parsers(timestamp_parser=_timestamp))
+    core.register("before-call.ec2", encode_body)
     core.get_component("data_loader").file_loader = _Models()
     return boto3.Session(botocore_session=core, profile_name=profile)
 

@@ -1,11 +1,18 @@
-"""A quicker way through EC2's replies. botocore's own is most of the time that reading a fleet takes."""
+"""Quicker ways to write EC2's requests and read its replies. botocore's own are most of the time that a fleet takes."""
 
 from functools import lru_cache
 from typing import Any
+from urllib.parse import urlencode
 from xml.etree.ElementTree import Element
 
 from botocore.model import Shape, StructureShape
 from botocore.parsers import EC2QueryParser, ResponseParser, ResponseParserFactory
+
+
+def encode_body(**event: Any) -> None:
+    """botocore would encode a thousand ids once to sign them and again to send them."""
+    request = event["params"]
+    request["body"] = urlencode(request["body"]).encode()
 
 
 class Parsers(ResponseParserFactory):
@@ -35,6 +42,8 @@ class _Parser(EC2QueryParser):
                 parsed[name] = child.text or ""
             elif member.type_name == "structure":
                 parsed[name] = self._handle_structure(member, child)
+            elif member.type_name == "list" and member.member.type_name == "structure":
+                parsed[name] = [self._handle_structure(member.member, item) for item in child]
             else:
                 parsed[name] = self._parse_shape(member, child)
         return parsed

@@ -1,12 +1,14 @@
-"""Our way through EC2's replies gives what botocore's does."""
+"""Our ways with EC2's requests and replies give what botocore's do."""
 
 import re
 
+import boto3
 import botocore.session
 import pytest
 from botocore.parsers import EC2QueryParser
 
-from hpc_warden.aws.ec2_replies import Parsers
+from hpc_warden.aws.access import new_session
+from hpc_warden.aws.ec2_wire import Parsers
 from slim_layer import declarations
 
 MODEL = botocore.session.get_session().get_service_model("ec2")
@@ -36,3 +38,16 @@ def test_both_parsers_agree(operation):
         body = f"<{operation}Response{namespace}><requestId>1</requestId>{content}</{operation}Response>"
         response = {"status_code": 200, "headers": {}, "body": body.encode()}
         assert Parsers().create_parser("ec2").parse(response, shape) == EC2QueryParser().parse(response, shape)
+
+
+def test_a_request_is_encoded_as_botocore_would(site):
+    (node,) = site.launch()
+    tags, sent = {"a b&c=d": "\u00e9 +%/\U0001f600", "empty": ""}, []
+    for session in (new_session(), boto3.Session()):
+        client = session.client("ec2", site.region)
+        client.meta.events.register_first("request-created", lambda request, **_: sent.append(request))
+        client.create_tags(Resources=[node.id], Tags=[{"Key": key, "Value": value} for key, value in tags.items()])
+        assert site.tags(node.id).items() >= tags.items()
+
+    ours, theirs = ((request.body, request.headers["Content-Type"]) for request in sent)
+    assert ours == theirs
