@@ -4,8 +4,12 @@ import os
 import time
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from hpc_warden.model.memory import Occurrence
 from hpc_warden.reading import READ_SECONDS
+from hpc_warden.rules.job_tallies import MOST_KEPT_SINGLY, condensed
 from hpc_warden_standin import events
 from hpc_warden_standin.calls import Fault
 
@@ -305,6 +309,32 @@ def test_hyperpods_nodes_are_judged_page_by_page(aws, site, deploy, slow):
 
     assert seen == [[{first}], [{first, last}], [{last}], []]
     assert [each.gist.split(":")[0] for each in stack.messages() if "nodes" in each.gist] == ["WARNING", "RECOVERED"]
+
+
+def test_an_endless_listing_of_waste_starves_no_other(aws, site, deploy, slow):
+    site.batch.environment("spot").launch(200)
+    aws.switches.largest_page, slow["DescribeInstances"] = 5, 10
+    stack = deploy()
+
+    stack.run()
+
+    [account] = (each for each in stack.store.overviews() if each.target.is_account)
+    assert list(account.unread) == [f"{site.region} leftover-nodes"]
+
+
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=12), st.sampled_from([600, 6 * HOUR]))
+@settings(max_examples=30)
+def test_a_tally_counts_each_job_once_however_often_it_is_read(batches, overlap):
+    """A log is read with ten minutes of overlap, and Batch lists every failure again."""
+    failed, kept = [], ()
+    for number, size in enumerate([MOST_KEPT_SINGLY + 1, *batches]):
+        now = HOUR + 300 * number
+        for at in (now - 300 * n / size for n in range(size)):
+            failed.append(Occurrence(id=f"job {at}", kind="job", at=at, resource="queue", cause="", subject=f"{at}"))
+        known = {each.id: each for each in (*kept, *(job for job in failed if now - job.at <= overlap))}
+        kept = condensed(list(known.values()), now)
+
+        assert [each.count for each in kept] == [len(failed)]
 
 
 def test_the_rows_of_a_thousand_queues_fit_the_table(site, deploy):

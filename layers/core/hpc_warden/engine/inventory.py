@@ -25,6 +25,8 @@ Lister = Callable[[Collection[str]], list[Item]]
 Survey = Callable[[Warden, Target], Snapshot]
 
 _THREADS = 8
+# Of the time that is left, so that one endless listing does not starve the others.
+_SHARE_OF_A_LISTING = 0.8
 # Each is a cursor in the account's one row.
 _MOST_SUSPECTS = 100
 # Nodes need time to start in a new reservation, and are terminated half an hour before a block ends.
@@ -91,7 +93,8 @@ class _Region:
         if self._clusters is None:
             self.snapshot.sections[fact.section] = FactState.UNREAD
         else:
-            self._reading.read(fact, partial(self._when_due, listing, lister))
+            with self._reading.sharing_time(_SHARE_OF_A_LISTING):
+                self._reading.read(fact, partial(self._when_due, listing, lister))
         return Stock(self.name, listing, self.snapshot.value(fact))
 
     def _when_due(self, listing: Listing, lister: Lister, reading: Reading) -> tuple[Item, ...]:
