@@ -2,12 +2,14 @@
 
 import os
 import time
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hpc_warden.model.memory import Occurrence
+from hpc_warden.platforms.batch import hosts
 from hpc_warden.reading import READ_SECONDS
 from hpc_warden.rules.job_tallies import MOST_KEPT_SINGLY, condensed
 from hpc_warden_standin import events
@@ -335,6 +337,17 @@ def test_a_tally_counts_each_job_once_however_often_it_is_read(batches, overlap)
         kept = condensed(list(known.values()), now)
 
         assert [each.count for each in kept] == [len(failed)]
+
+
+def test_instances_with_no_auto_scaling_tag_are_placed_from_one_look_at_each_host(site, deploy):
+    nodes = site.batch.environment("spot", tags={"Owner": "lab"}).launch(50)
+    stack = deploy("tags: {Owner: }")
+
+    with patch.object(hosts, "Host", wraps=hosts.Host) as made:
+        stack.put(*map(events.instance_state, nodes))
+
+    assert {site.tags(node.id).get("Owner") for node in nodes} == {"lab"}
+    assert made.call_count == len(nodes)
 
 
 def test_the_rows_of_a_thousand_queues_fit_the_table(site, deploy):
