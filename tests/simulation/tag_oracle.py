@@ -80,6 +80,15 @@ class TagOracle(Oracle):
             if write.action == "tag":
                 self._cloud.changing(write.part.tags)
                 self._present[write.arn] = dict(write.part.tags)
+                if invocation.function == "reconciler":
+                    self._judge_sources(write.part, invocation)
+
+    def _judge_sources(self, part, invocation):
+        """PCS gives each resource's tags by a call of its own, so it shows which of them a pass has read."""
+        for source in (each for each in _lineage(part) if ":pcs:" in each.id):
+            self._cloud.counts["checked", "tags read before a write"] += 1
+            if source.id not in invocation.shown:
+                self._cloud.violated("written from memory", f"on {part.id}, with no read of {source.id}")
 
     def made(self, attempt, invocation):
         for write in decode(attempt, self._estate):

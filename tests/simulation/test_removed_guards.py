@@ -11,7 +11,18 @@ from msgspec import structs
 from hpc_warden import redaction
 from hpc_warden.actions.images import ImageSetting
 from hpc_warden.aws.errors import AWS_ERRORS
-from hpc_warden.engine import cluster_images, endings, execute, guards, lifecycle, news, ownership, passes, staging
+from hpc_warden.engine import (
+    cluster_images,
+    endings,
+    execute,
+    guards,
+    lifecycle,
+    news,
+    ownership,
+    passes,
+    quiet,
+    staging,
+)
 from hpc_warden.model.changes import DUTIES
 from hpc_warden.model.findings import CHANNELS
 from hpc_warden.notify import bulletins, channels, notices, outbox, sender
@@ -229,6 +240,7 @@ REMOVALS = {
     "mark what was sent": (answering(outbox._Round, "_record", None), "message repeated", 0),
     "mark only what was sent": (around(channels, "_publish", ignoring_errors), "ended failure untold", 1),
     "write only what differs": (writing_for_ever(), "not at rest", 1),
+    "read again before a write": (answering(quiet, "_was_recalled", False), "written from memory", 0),
     "pause": (answering(Store, "pauses", []), "paused", 2),
     "exemption": (answering(Policy, "exemption", ""), "exempt", 4),
     "window": (answering(Window, "is_open", True), "window", 11),

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from unittest.mock import patch
 
 from tests.simulation.clients import NAME
 from tests.simulation.clusters import FAILED
@@ -38,6 +39,7 @@ class Trials:
     def run_one(self):
         cluster = self._random.choice(self._estate.watched)
         trials = [self.unreadable, self.unwritable, self.unheard, self.unheard, self.outage, self.flapping]
+        trials += [self.after_a_quiet_spell]
         trials += [self.region_leaves] * (FAR_REGION in self._estate.policy["regions"])
         trials += [self.acknowledged] * bool(self._estate.remind_seconds)
         trials += {
@@ -102,6 +104,15 @@ class Trials:
             letters = [each for each in letters if any(m.subject[2] != "versions.deadline" for m in each.messages)]
             if [letter.is_joint for letter in letters] != [True]:
                 self._cloud.violated("too many messages", f"at a first deployment: {[each.title for each in letters]}")
+
+    def after_a_quiet_spell(self, cluster):
+        """Once passes go by what they recall, a tag changes, a node starts and something fails, all with no event."""
+        self._start_afresh()
+        self._passes(6)
+        with patch.object(self._history.deployment, "put"):
+            self._do(self._history.others.edit_tag, cluster, next(iter(cluster.parts())), "Owner")
+            self._do(self._history.others.launch, cluster)
+            self._fail(cluster)
 
     def unheard(self, cluster):
         """A failure comes and goes while SNS is down, or one topic refuses us, or an address is not confirmed."""
