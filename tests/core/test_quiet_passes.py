@@ -82,6 +82,12 @@ def test_a_failure_is_told_by_the_next_pass_and_to_its_present_owner(quiet):
     assert "The subnet is gone." in message.body
 
 
+def test_a_log_that_is_switched_on_is_read_by_the_next_pass(quiet):
+    quiet.gpu.log_scaling()
+
+    assert quiet.calls_of(quiet.stack.run)["FilterLogEvents"]
+
+
 @pytest.mark.parametrize("lost", ["template", "image"])
 def test_the_loss_of_what_launches_need_is_found_by_the_next_pass(quiet, site, lost):
     if lost == "template":

@@ -155,3 +155,27 @@ def test_a_tag_change_that_is_refused_halfway_is_not_journalled_as_never_made(aw
 
     assert group.tags == full
     assert [entry.refused for entry in stack.store.history()] == [False]
+
+
+def test_a_stopped_head_node_is_not_told_again_as_a_dead_daemon_while_ec2_cannot_be_read(aws, site, deploy):
+    legacy, stack = site.parallelcluster("legacy"), deploy(duties=[])
+    legacy.head.stop()
+    legacy.silence_alarms()
+    stack.run()
+    aws.fail("ec2", "DescribeInstances", "UnauthorizedOperation")
+
+    stack.run()
+
+    assert [finding.rule for finding in stack.findings("health")] == ["health.head-node"]
+
+
+def test_the_note_on_ecs_clusters_has_not_recovered_when_its_key_leaves_the_policy(site, deploy):
+    site.batch.environment("spot", tags={"Owner": "lab"})
+    stack = deploy("tags: {Owner: }", duties=[])
+    stack.run()
+    [note] = [finding for finding in stack.findings("tags.missing") if "ECS" in finding.summary]
+    stack.redeploy("tags: {Project: {required: false}}", duties=[])
+
+    stack.run()
+
+    assert [each.ending for each in stack.store.finding_records() if each.finding.id == note.id] == ["unchecked"]

@@ -119,13 +119,20 @@ class Reading(Inquiry):
         finally:
             self.deadline, self.aws = whole, self.aws.until(whole)
 
-    def recall(self, key: str, kind: type[T], read: Callable[[], T], stamp: str = "") -> T:
+    def recall(
+        self,
+        key: str,
+        kind: type[T],
+        read: Callable[[], T],
+        stamp: str = "",
+        is_lasting: Callable[[T], bool] = lambda _: True,
+    ) -> T:
         """In a quiet pass, what `read` gave within the hour, unless the stamp has changed. It is stored, as JSON.
 
         Never for what shows a failure, or may hold a secret. `read` raises unless it has the whole value.
         """
         recall = self._snapshot.recall
-        return recall.value(key, kind, read, stamp) if recall else read()
+        return recall.value(key, kind, read, stamp, is_lasting) if recall else read()
 
     @property
     def sharing(self) -> Aws:

@@ -33,15 +33,23 @@ class Recall:
         self.kept: Values = {}
         self.was_used = False
 
-    def value(self, key: str, kind: type[T], read: Callable[[], T], stamp: str = "") -> T:
-        """The earlier value if its stamp is the same, or else what `read` gives."""
+    def value(
+        self,
+        key: str,
+        kind: type[T],
+        read: Callable[[], T],
+        stamp: str = "",
+        is_lasting: Callable[[T], bool] = lambda _: True,
+    ) -> T:
+        """The earlier value if its stamp is the same, or else what `read` gives, which is kept if it is lasting."""
         if self.has(key, stamp):
             with suppress(msgspec.ValidationError):
                 value = msgspec.json.decode(self._earlier[key][1], type=kind)
                 self.kept[key], self.was_used = self._earlier[key], True
                 return value
         value = read()
-        self.kept[key] = stamp, Raw(msgspec.json.encode(value))
+        if is_lasting(value):
+            self.kept[key] = stamp, Raw(msgspec.json.encode(value))
         return value
 
     def note(self, key: str, stamp: str = "") -> None:

@@ -107,9 +107,9 @@ def _left_alone(context: Context, tree: Sequence[Taggable], outcomes: Sequence[O
         if lacking := [(resource, problem) for resource, problem in found if problem.calls_for_a_write]:
             names, keys = sorted({each.name for each, _ in lacking}), sorted({problem.key for _, problem in lacking})
             summary = f"{sentence(kind.noun)} {listed(names)}: not given {listed(keys)}."
-            yield context.finding(MISSING, subject, summary, f"Nothing. {kind.left_alone}", severity="info")
+            yield context.finding(MISSING, subject, summary, f"Nothing. {kind.left_alone}", severity="info", terms=keys)
         else:
-            yield Healthy(subject)
+            yield Healthy(subject, terms=context.policy.tags)
         # An earlier release reported each by itself.
         yield from (Healthy(_subject(resource), terms=()) for resource in tree if resource.kind is kind)
 

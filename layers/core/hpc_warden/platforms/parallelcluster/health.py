@@ -159,8 +159,12 @@ def alarms(context: Context) -> Verdicts:
         for watches, alarm in states.items()
         if alarm.state == "ALARM" and not _awaits_first_heartbeat(watches, alarm, head, context.now)
     ]
-    may_be_parked = not context.was_read(HEAD) and position(context.peek(FLEET)) == "STOPPED"
-    if firing and not may_be_parked:
+    # A head node that is off silences its other alarms, and fires that of the heartbeat.
+    is_silent = {alarm.state for name, alarm in states.items() if name != "ClustermgtdHeartbeat"} == {
+        "INSUFFICIENT_DATA"
+    }
+    may_be_off = not context.was_read(HEAD) and (is_silent or position(context.peek(FLEET)) == "STOPPED")
+    if firing and not may_be_off:
         summary = f"The head node of {name} is in alarm: {listed([_ALARMS.get(each, each) for each in firing])}."
         remedy = _alarm_remedy(context, firing, head)
         grave = any(alarm in _GRAVE for alarm in firing)
