@@ -3,6 +3,9 @@
 import os
 
 import pytest
+from msgspec.structs import replace
+
+from hpc_warden.store.ended import rows_for
 
 DAY_MINUTES = 24 * 60
 PERIOD = "2027-01-04 12:10 UTC to 2027-01-04 21:10 UTC (9 hours; recovered)"
@@ -73,3 +76,21 @@ def test_two_incidents_of_one_finding_are_both_kept_and_flapping_is_one(overnigh
 
     assert [each["spells"] for each in while_failing] == [1]
     assert [each["spells"] for each in ask("status").ended] == [4, 1]
+
+
+@pytest.mark.parametrize(("told_at", "is_kept"), [(-60, False), (400, True)])
+def test_a_blip_is_kept_if_its_end_was_told_in_place_of_an_earlier_failures(site, watching, told_at, is_kept):
+    cluster, stack = site.pcs("research"), watching()
+    cluster.set_status("UPDATE_FAILED")
+    stack.run()
+    (record,) = (each for each in stack.store.finding_records() if each.finding.rule == "health.failed")
+    at = record.opened_at
+    blip = replace(
+        record,
+        finding=replace(record.finding, announce_after=900),
+        closed_at=at + 250,
+        ending="subsided",
+        told={"email": replace(record.told["email"], at=at + told_at, open=False)},
+    )
+
+    assert bool(rows_for(blip)) == is_kept

@@ -221,8 +221,8 @@ class _Round:
         if latest is None:
             return None
         new = self._as_told(latest)
-        if ended.was_a_blip(latest):
-            # Once it has been told, it is an incident after all.
+        if ended.was_a_blip(structs.replace(latest, told={})):
+            # Once it has been told, it is an incident after all. The pass that closed it may not have stored that.
             self._table.write(ended.rows_for(new))
         place = notices.placing(new, self._policy.remind_after_hours)
         is_in_place = (place.get("outbox", ""), int(place.get("due", 0))) == (row.outbox, row.due)

@@ -20,9 +20,10 @@ def was_a_blip(record: FindingRecord) -> bool:
     wait, has_history = record.finding.announce_after, record.missed is not None or record.flapping is not None
     if not wait or not record.closed_at or has_history:
         return False
-    # A message about an outage also names those that have not lasted that long yet.
+    # A message about an outage also names those that have not lasted that long yet. And whoever was still waiting for
+    # the end of an earlier failure is told of this one's.
     was_told = any(
-        told.incident and told.at >= record.opened_at + (0 if told.form == "outage" else wait)
+        told.incident and told.at >= record.opened_at + (0 if told.form == "outage" or not told.open else wait)
         for told in record.told.values()
     )
     return not was_told and record.closed_at - record.opened_at <= wait + _USUAL_DELAY_SECONDS
