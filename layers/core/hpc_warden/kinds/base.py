@@ -1,6 +1,5 @@
 """What a kind of resource must supply, and the reading of a cluster's tags from its kinds."""
 
-import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cache
@@ -35,7 +34,7 @@ class ResourceKind(Kind, ABC):
 
 @cache
 def shared_kinds() -> tuple[ResourceKind, ...]:
-    modules = (import_module(f"{__package__}.{m.name}") for m in pkgutil.iter_modules([str(Path(__file__).parent)]))
+    modules = (import_module(f"{__package__}.{path.stem}") for path in sorted(Path(__file__).parent.glob("[!_]*.py")))
     return tuple(module.KIND for module in modules if hasattr(module, "KIND"))
 
 
