@@ -23,7 +23,7 @@ from hpc_warden_cli.draft import SCHEMA_FILE, describe, draft
 from hpc_warden_cli.journal_file import FileRows
 from hpc_warden_cli.options import FINE, UNREAD, Options, Stop
 from hpc_warden_cli.validate import load_policy
-from hpc_warden_cli.walk import walk
+from hpc_warden_cli.walk import Walk
 
 
 def run_init(options: Options, path: Path | None, force: bool, regions: Sequence[str], accounts: Sequence[str]) -> int:
@@ -72,5 +72,7 @@ def _scope(regions: Sequence[str], accounts: Sequence[str]) -> Policy:
 
 def _snapshots(warden: Warden) -> list[Snapshot]:
     """Snapshots, not a scan's overviews, since those keep no tags."""
-    found = walk(warden, lambda target: survey(warden, target, time.time()), lambda snapshot: snapshot.value(MEMBERS))
+    found = Walk(lambda target: survey(warden, target, time.time()), lambda snapshot: snapshot.value(MEMBERS)).run(
+        warden
+    )
     return list(found.values())

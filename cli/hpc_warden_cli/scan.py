@@ -37,7 +37,7 @@ from hpc_warden_cli.scope import Scope, matches
 from hpc_warden_cli.source import Source
 from hpc_warden_cli.state import warden_for
 from hpc_warden_cli.upgrade import again
-from hpc_warden_cli.walk import walk
+from hpc_warden_cli.walk import Walk
 
 
 def result_of(warden: Warden, scope: Scope, assessment: Assessment) -> Result:
@@ -85,11 +85,14 @@ def read_estate(
             screened = _bare_result(warden, screening.read_owners(warden, target))
             if not owns(scope, screened.overview):
                 return screened
-        assessment = assess(warden, target, time.time())
+        assessment = assess(eager, target, time.time())
         keep(assessment)
         return None if assessment.plan.snapshot.gone else result_of(warden, scope, assessment)
 
-    results = walk(warden, read, lambda result: filter(scope.reaches, result.members))
+    walk = Walk(read, lambda result: filter(scope.reaches, result.members))
+    depth = structs.replace(warden.depth, on_members=lambda members: walk.start(filter(scope.reaches, members)))
+    eager = structs.replace(warden, depth=depth)
+    results = walk.run(warden)
     for result in results.values():
         roll.learn(result)
     if scope:

@@ -16,7 +16,7 @@ from hpc_warden.rules.situation import Evidence
 from hpc_warden.store.records import Overview
 from hpc_warden_cli.narrowing import Known
 from hpc_warden_cli.scope import Scope
-from hpc_warden_cli.walk import walk
+from hpc_warden_cli.walk import Walk
 
 
 def read_organization(warden: Warden, account: Target) -> Snapshot | None:
@@ -61,6 +61,6 @@ def list_estate(warden: Warden, scope: Scope) -> Known:
             return survey(warden, target, time.time())
         return read_owners(warden, target) if scope.owner else None
 
-    snapshots = walk(warden, read, lambda snapshot: snapshot.value(MEMBERS)).values()
+    snapshots = Walk(read, lambda snapshot: snapshot.value(MEMBERS)).run(warden).values()
     members = [member for snapshot in snapshots for member in snapshot.value(MEMBERS)]
     return known_from(warden, (overview_of(warden, snapshot) for snapshot in snapshots), members)

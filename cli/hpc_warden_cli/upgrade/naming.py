@@ -21,7 +21,7 @@ from hpc_warden_cli.narrowing import hides_clusters, may_own
 from hpc_warden_cli.options import UNREAD, Options, Stop
 from hpc_warden_cli.scope import Scope
 from hpc_warden_cli.upgrade import again, batch
-from hpc_warden_cli.walk import walk
+from hpc_warden_cli.walk import Walk
 
 
 class Named(Struct, frozen=True, order=True):
@@ -42,7 +42,7 @@ class _Listed(Struct, frozen=True):
 
 def find(warden: Warden, options: Options, scope: Scope, name: str) -> tuple[Named, list[str]]:
     """With the listings that could not be read, any of which may hold another of that name."""
-    listings = walk(warden, lambda target: _list(warden, scope, target), lambda listing: listing.members).values()
+    listings = Walk(lambda target: _list(warden, scope, target), lambda listing: listing.members).run(warden).values()
     known = [each for listing in listings for each in listing.names]
     unread = [_words(gap) for each in listings for gap in each.gaps if hides_clusters(scope, gap, warden.accounts())]
     found = [each for each in known if name in (each.name, each.group or each.target.id)]

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar, TypeVarTuple
 
@@ -12,6 +12,7 @@ from hpc_warden.aws import images
 from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.commons import Commons
 from hpc_warden.aws.errors import READ_ERRORS, explain
+from hpc_warden.model import Target
 from hpc_warden.model.facts import IMAGE_USES, NODES, TAGS
 from hpc_warden.model.resources import Image
 from hpc_warden.model.snapshot import Fact, FactState, Inquiry, Missing, Snapshot
@@ -43,6 +44,8 @@ class Depth(Struct, frozen=True, kw_only=True):
     """slurmrestd is asked from here."""
     waste: Callable[[str, str], bool] | None = None
     """Whose waste an account's pass looks for, by platform and cluster. Both are empty for what is no cluster's."""
+    on_members: Callable[[Sequence[Target]], None] | None = None
+    """Is told of an account's clusters as soon as they are listed, before its waste is read."""
     commons: Commons | None = None
     """For a command that writes nothing, in which clusters may share replies."""
     indexed_tags: bool = False

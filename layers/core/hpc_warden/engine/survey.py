@@ -76,6 +76,8 @@ def _read_account(warden: Warden, snapshot: Snapshot, reading: Reading) -> None:
     reading.read(MEMBERS, lambda r: tuple(member for fact in (*listings, ORGANIZATION) for member in r.use(fact)))
     if snapshot.recall:
         snapshot.recall.note("members", digest(snapshot.lacks(MEMBERS), *sorted(snapshot.value(MEMBERS))))
+    if warden.depth.on_members:
+        warden.depth.on_members(snapshot.value(MEMBERS))
     cost_tags.read(warden, reading)
     if warden.depth.waste:
         clusters = {region: _clusters_in(region, snapshot, listings) for region in sorted(warden.regions)}
