@@ -37,7 +37,7 @@ def _trace(reading: Reading, clusters: Sequence[Target], things: Sequence[Asset]
 
 
 def _group_ids(reading: Reading, cluster: str) -> set[str]:
-    return {group.id for group in api.list_groups(reading.aws, cluster)}
+    return {group.id for group in api.list_groups(reading.sharing, cluster)}
 
 
 def _names(reading: Reading, live: dict[str, str], needed: set[str]) -> dict[str, str]:

@@ -19,7 +19,7 @@ def queues(reading: Reading) -> tuple[api.Queue, ...]:
 
 
 def groups(reading: Reading) -> tuple[api.Group, ...]:
-    found = _whole(reading, api.list_groups(reading.aws, short_id(reading.target.id)), api.Group, api.get_group)
+    found = _whole(reading, api.list_groups(reading.sharing, short_id(reading.target.id)), api.Group, api.get_group)
     attached = {id_ for queue in reading.peek(QUEUE_RECORDS) for id_ in queue.group_ids}
     if unlisted := attached - {group.id for group in found}:
         raise Unreadable(f"a queue holds node group {min(unlisted)}, which PCS does not list")
