@@ -15,8 +15,6 @@ from subprocess import PIPE
 from threading import Event, Thread
 from typing import Any
 
-import time_machine
-
 import hpc_warden_standin as standin
 from benchmarks import estate
 from benchmarks.artifacts import POLICY
@@ -76,9 +74,8 @@ def run(
 
 def _slow_scan() -> dict[str, Any]:
     with standin.embedded() as aws:
-        with time_machine.travel(time.time() - 86400):
-            for n in range(_FULL_CLUSTERS):
-                estate.pcs(aws.site(), f"full{n}", _GROUPS, _NODES_IN_GROUP)
+        for n in range(_FULL_CLUSTERS):
+            estate.pcs(aws.site(), f"full{n}", _GROUPS, _NODES_IN_GROUP)
         with kept_alive(aws, CALL_SECONDS):
             usage, output = run(aws, "scan", "--format", "json", "--fail-on", "never")
     read = {(finding["cluster"], finding["resource"]) for finding in json.loads(output)["findings"]}

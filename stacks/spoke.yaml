@@ -147,7 +147,6 @@ Resources:
                   - sagemaker:ListClusterNodes
                   - sagemaker:ListClusters
                   - sagemaker:ListTrainingPlans
-                  - tag:GetResources
                 Resource: "*"
               - Sid: HyperPodTags
                 Effect: Allow

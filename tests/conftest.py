@@ -107,6 +107,20 @@ def just_before(aws, monkeypatch):
 
 
 @pytest.fixture
+def slow(aws, monkeypatch):
+    """Makes each call of an operation take so long, on the clock that deadlines go by. No other call takes any time."""
+    costs, record, elapsed = {}, aws.gateway._record, [0.0]
+
+    def timed(call):
+        elapsed[0] += costs.get(call.operation, 0)
+        return record(call)
+
+    monkeypatch.setattr(aws.gateway, "_record", timed)
+    monkeypatch.setattr("time.monotonic", lambda: elapsed[0])
+    return costs
+
+
+@pytest.fixture
 def operated(deploy, site, cli, monkeypatch):
     """The real handlers, and a stack whose outputs and parameters lead the commands to them."""
 

@@ -145,8 +145,7 @@ def run_scan(
     warden = warden_for(options, source, scope, DUTIES, create=compares)
     waste = scope.has_waste_of if scope.has_inventory else None
     billing = not scope.picks_clusters and scope.has(Target.of_account(warden.access.account), "", [INACTIVE.id])
-    depth = structs.replace(warden.depth, ask_slurm=slurm, waste=waste, billing=billing)
-    depth = structs.replace(depth, commons=Commons(), indexed_tags=not scope.cluster)
+    depth = structs.replace(warden.depth, ask_slurm=slurm, waste=waste, billing=billing, commons=Commons())
     warden = structs.replace(warden, depth=depth, prices=PriceBook())
     show = partial(output.emit, form=form, path=path, table=partial(tables.findings, scope=scope, options=options))
     if compares:

@@ -35,8 +35,6 @@ class Switches:
     pcs_tags_take_any_character: bool = False
     pcs_tags_reach_instances: bool = False
     pcs_shows_stack_tags: bool = False
-    # AWS says that GetResources has every type of resource, and names none.
-    tagging_api_knows_pcs: bool = True
 
     batch_accepts_environment_names: bool = False
     batch_accepts_empty_queue: bool = True

@@ -1,6 +1,12 @@
 import json
+import os
+import time
 
 import pytest
+from msgspec import structs
+
+from hpc_warden.runtime import runtime
+from hpc_warden.store.rows import Table
 
 
 @pytest.fixture
@@ -103,3 +109,21 @@ def test_an_exempt_failure_is_not_announced(failed, deploy):
     stack.run()
 
     assert (stack.messages(), [finding.rule for finding in stack.report().exempt]) == ([], ["health.failed"])
+
+
+def test_a_row_in_the_first_releases_lane_is_found_when_it_comes_due_after_a_deployment(site, deploy):
+    site.pcs("research")
+    stack = deploy("tags: {Owner: }", duties=[])
+    stack.invoke("sweep")
+    stack.drain()
+    table = runtime().table
+    [row] = [row for row in table.scan("finding#") if "tags.missing" in row.body]
+    old = Table(runtime().warden.access.own, os.environ["WARDEN_TABLE"], lanes_apart=True)
+    old.write([structs.replace(row, outbox="drift", due=time.time() + 120)])
+    stack.invoke("notifier")
+    assert table.get(row.key).revision == row.revision
+
+    stack.wait(180)
+    stack.invoke("notifier")
+
+    assert table.get(row.key).revision > row.revision

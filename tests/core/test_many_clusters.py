@@ -8,7 +8,7 @@ POLICY = "tags: {Owner: , Project: }"
 
 
 @pytest.fixture
-def clusters(site, clock):
+def clusters(site):
     for number in range(8):
         cluster = site.pcs(f"cluster{number}", tags={"Owner": "lab", "Project": "climate"})
         groups = [
@@ -18,8 +18,6 @@ def clusters(site, clock):
             cluster.group("half", tags={"Owner": "physics"}),
         ]
         cluster.queue("batch", groups)
-    clock.shift(86400)
-    return cluster
 
 
 def said(found):
@@ -40,25 +38,12 @@ def test_it_finds_the_same_with_far_fewer_calls(aws, clusters, as_json):
     assert said(each for each in found.findings if each["platform"] == "pcs") == said(expected)
     assert sum("stack3" in each["remedy"] for each in found.findings) == 1
     assert (calls["DescribeLaunchTemplateVersions"], calls["DescribeStackResources"]) == (1, 10)
-    assert (calls["GetResources"], calls["ListTagsForResource"]) == (3, 8 + 5 * 5)
 
 
-@pytest.mark.parametrize("trouble", ["the index lacks PCS", "GetResources", "ListStackResources"])
-def test_what_cannot_be_listed_is_asked_for_one_by_one(aws, clusters, as_json, trouble):
+def test_what_cannot_be_listed_is_asked_for_one_by_one(aws, clusters, as_json):
     expected = one_by_one(as_json)
-    aws.switches.tagging_api_knows_pcs = trouble != "the index lacks PCS"
-    aws.fail("*", trouble, "AccessDeniedException")
+    aws.fail("cloudformation", "ListStackResources", "AccessDeniedException")
 
     found = as_json("scan")
 
     assert (said(each for each in found.findings if each["platform"] == "pcs"), found.unread) == (said(expected), [])
-
-
-def test_the_index_is_not_asked_about_what_is_new_or_for_a_plan(aws, clusters, as_json):
-    new = clusters.group("new")
-
-    as_json("plan", policy=POLICY)
-    assert "GetResources" not in {call.operation for call in aws.calls}
-    as_json("scan")
-
-    assert new.arn not in {arn for call in aws.calls for arn in call.params.get("ResourceARNList", ())}

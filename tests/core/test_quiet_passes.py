@@ -1,11 +1,19 @@
 """A quiet pass recalls slow-moving facts. It may confirm that nothing has changed, and do nothing else."""
 
+import json
+import time
+import zlib
+from base64 import b64encode
 from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 
+from hpc_warden.platforms.pcs import api
+from hpc_warden.runtime import runtime
+from hpc_warden.store.rows import Row
 from hpc_warden_standin import events
+from hpc_warden_standin.builders.pcs import JOB_LOGS, SCALING_LOGS
 
 POLICY = "tags: {Owner: }\nclusters: [{queues: {batch: [cpu]}}]"
 TAGS = {"Owner": "lab"}
@@ -136,3 +144,92 @@ def test_a_cluster_whose_amis_decide_other_clusters_rolls_is_always_read(quiet):
     quiet.stack.run(6)
 
     assert quiet.calls_of(lambda: quiet.stack.run(2))["GetComputeNodeGroup"] == 4
+
+
+def test_logs_that_move_to_another_group_are_followed_by_the_next_pass(site, quiet):
+    for log in (JOB_LOGS, SCALING_LOGS):
+        quiet.cluster.deliver_logs(log)
+    quiet.stack.run(7)
+    for kept in (site.services.logs.sources, site.services.logs.deliveries, site.services.logs.destinations):
+        kept.clear()
+    for log in (JOB_LOGS, SCALING_LOGS):
+        quiet.cluster.deliver_logs(log, log_group="/hpc/new")
+    for job in range(6):
+        quiet.cluster.log_job(job, "batch")
+
+    quiet.stack.run()
+
+    assert len(quiet.stack.findings("health.jobs-failed")) == 1
+
+
+def test_a_record_that_lags_behind_the_listing_is_asked_for_again(site, quiet, monkeypatch):
+    get_queue, old = api.get_queue, api.get_queue(runtime().warden.access.own, quiet.cluster.id, quiet.queue.id)
+    quiet.stack.wait(10)
+    site.client("pcs").update_queue(
+        clusterIdentifier=quiet.cluster.id,
+        queueIdentifier=quiet.queue.id,
+        computeNodeGroupConfigurations=[{"computeNodeGroupId": quiet.gpu.id}],
+    )
+    with monkeypatch.context() as lagging:
+        lagging.setattr(api, "get_queue", lambda *asked: old if asked[-1] == old.id else get_queue(*asked))
+        quiet.stack.run()
+
+    quiet.stack.run()
+
+    assert len(quiet.stack.findings("mappings.drift")) == 1
+
+
+def test_the_sweep_asking_twice_is_no_sign_of_a_change(quiet):
+    runtime().queue.send([each.target for each in quiet.stack.store.schedules()], time.time(), routine=True)
+    quiet.stack.drain()
+
+    assert not quiet.calls_of(quiet.stack.run).keys() & set(SLOW)
+
+
+def test_what_another_release_recalled_in_another_shape_is_read_afresh(quiet):
+    [target] = [each.target for each in quiet.stack.store.schedules() if not each.target.is_account]
+    body = json.dumps(b64encode(zlib.compress(b'{"values": []}')).decode())
+    quiet.stack.store.rows.write([Row((target.key, "recalled"), body)])
+
+    assert quiet.calls_of(quiet.stack.run)["GetQueue"] == 2
+
+
+def test_events_do_not_make_a_running_sweep_look_stopped(site, operated, cli):
+    stack, first = operated(), site.pcs("first")
+    for _ in range(17):
+        stack.tick()
+    stack.wait(35)
+
+    stack.put(events.pcs_call(first, "TagResource"), events.pcs_call(site.pcs("second"), "CreateCluster"))
+
+    assert cli("status").exit_code == 0
+
+
+def test_a_target_that_is_slow_to_read_is_read_once_and_whole_in_every_pass(aws, site, deploy, slow):
+    environment = site.batch.environment("spot", tags=TAGS)
+    queues = [site.batch.queue(f"queue{number:02}", [environment], tags=TAGS) for number in range(15)]
+    slow["ListJobs"] = 3.5
+    stack = deploy("tags: {Owner: }")
+    stack.run(5)
+    for queue in queues[-2:]:
+        queue.job("RUNNABLE", reason="CAPACITY:INSUFFICIENT_INSTANCE_CAPACITY - None.")
+    start = len(aws.calls)
+
+    stack.run()
+
+    assert (len(stack.findings("health.jobs-stuck")), stack.findings("coverage.unread")) == (2, [])
+    assert sum(call.operation == "DescribeComputeEnvironments" for call in aws.calls[start:]) == 1
+
+
+def test_asking_which_stack_owns_each_resource_keeps_to_the_deadline_and_goes_on_later(aws, site, deploy, slow):
+    environment = site.batch.environment("spot", tags=TAGS)
+    for number in range(20):
+        site.batch.queue(f"queue{number:02}", [environment])
+    slow["DescribeStackResources"] = 20
+    stack, asked = deploy("tags: {Owner: {default: lab}}", duties=[]), []
+
+    for _ in range(3):
+        stack.run()
+        asked.append(sum(call.operation == "DescribeStackResources" for call in aws.calls))
+
+    assert asked == [10, 20, 20]

@@ -21,20 +21,6 @@ WRONG = {"nodes": 8, "ranges": ["0:2", "5:"]}
 
 
 @pytest.fixture
-def slow(aws, monkeypatch):
-    """Makes each call of an operation take so long, on the clock that deadlines go by. No other call takes any time."""
-    costs, record, elapsed = {}, aws.gateway._record, [0.0]
-
-    def timed(call):
-        elapsed[0] += costs.get(call.operation, 0)
-        return record(call)
-
-    monkeypatch.setattr(aws.gateway, "_record", timed)
-    monkeypatch.setattr("time.monotonic", lambda: elapsed[0])
-    return costs
-
-
-@pytest.fixture
 def queues(site):
     environment = site.batch.environment("spot")
     return lambda count: [site.batch.queue(f"queue{n:03}", [environment]) for n in range(count)]

@@ -2,7 +2,7 @@
 
 import re
 
-_PREFIXES = {"efs": "elasticfilesystem", "elbv2": "elasticloadbalancing", "resourcegroupstaggingapi": "tag"}
+_PREFIXES = {"efs": "elasticfilesystem", "elbv2": "elasticloadbalancing"}
 _ACTIONS = {"Invoke": "InvokeFunction", "SendMessageBatch": "SendMessage", "TransactWriteItems": "PutItem"}
 _EC2_KINDS = {"i": "instance", "vol": "volume", "eni": "network-interface"}
 _EC2_KINDS |= {"eipalloc": "elastic-ip", "cr": "capacity-reservation"}

@@ -4,8 +4,6 @@ import json
 import os
 from collections import defaultdict
 from contextlib import chdir
-from datetime import timedelta
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
@@ -99,21 +97,14 @@ def build(site):
     return {"unit": unit, "image": site.pcs_image(), "own": own}, sent
 
 
-def command_calls(aws):
-    """What `upgrade` and a `scan` of many clusters read beyond a pass. Elsewhere they act as the read role."""
-    for number in range(6):
-        aws.site(region="us-west-2").pcs(f"many{number}", tags={"Owner": "lab"}).group("cpu").record["modifiedAt"] -= (
-            timedelta(1)
-        )
+def upgrade_calls(aws):
+    """What `hpc-warden upgrade` reads beyond a pass. In another account, it acts as the read role."""
     with_storage(aws.site(), "leaving", "3.12.0", RETAINED)
     start = len(aws.calls)
     with TemporaryDirectory() as folder, chdir(folder):
         result = CliRunner().invoke(main, ["upgrade", "leaving"], env={"HPC_WARDEN_JOURNAL": "journal.db"})
-        Path("policy.yaml").write_text("{regions: [us-west-2], tags: {Owner: }}")
-        scanned = CliRunner().invoke(main, ["scan", "--fail-on", "never"], env={"HPC_WARDEN_JOURNAL": "journal.db"})
-    assert (result.exit_code, scanned.exit_code) == (0, 0), result.output + scanned.output
-    # Prices are read as the caller.
-    return [call for call in aws.calls[start:] if call.service not in ("sts", "pricing")]
+    assert result.exit_code == 0, result.output
+    return [call for call in aws.calls[start:] if call.service != "sts"]
 
 
 @pytest.fixture(scope="module")
@@ -148,7 +139,7 @@ def run():
             names = {name: os.environ[f"WARDEN_{name.upper()}"] for name in ("Table", "Bucket")}
             names |= {"WorkQueue": "work.fifo", "Topic": "alerts", "ChatTopic": "chat", "RouteTopic": "routes"}
             logs = stack.logs.getvalue()
-        guided = command_calls(aws)
+        guided = upgrade_calls(aws)
     stacks = hub(ALL_DUTIES, names=names), spoke(ALL_DUTIES)
     roles = {role["RoleName"]: role for s in stacks for role in s.of_type("IAM::Role").values() if "RoleName" in role}
 

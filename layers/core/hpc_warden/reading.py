@@ -48,8 +48,6 @@ class Depth(Struct, frozen=True, kw_only=True):
     """Is told of an account's clusters as soon as they are listed, before its waste is read."""
     commons: Commons | None = None
     """For a command that writes nothing, in which clusters may share replies."""
-    indexed_tags: bool = False
-    """Tags may come from AWS's index of them, since no change will be made or planned from this read."""
     deadline: float = math.inf
     """That of the read which this one is part of."""
 

@@ -18,7 +18,6 @@ from .pcs import Pcs
 from .pricing import Pricing
 from .sagemaker import SageMaker
 from .sns import Sns
-from .tagging import Tagging
 
 
 class Services:
@@ -41,4 +40,3 @@ class Services:
         self.pricing = Pricing(place)
         self.organizations = Organizations(place)
         self.sns = Sns(place)
-        self.resourcegroupstaggingapi = Tagging(place, self.pcs)

@@ -29,7 +29,7 @@ class Namesakes:
             return ""
         way_out = "give the entry that lists it a `platform`"
         try:
-            aws = self._warden.access.acting("read", target.account, target.region)
+            aws = self._warden.reader(target)
             for each in platforms().values():
                 may_have_one = each.profile.limits.only_cluster in (None, target.name)
                 others = each.discover(aws) if may_have_one else ()

@@ -35,7 +35,7 @@ def read_owners(warden: Warden, plan: Plan, earlier: Memory) -> dict[str, tuple[
         if is_old or resource.label in pressing or not warden.unattended:
             # Until this works, the last owner known is told, or else the cluster's.
             with suppress(*READ_ERRORS):
-                tags = read_tags(warden.access.acting("read", target.account, target.region), resource.id)
+                tags = read_tags(warden.reader(target), resource.id)
                 latest = saying_whose(tags, warden.policy)
                 # An unchanged answer keeps its time, so that the memory is not written again on every pass.
                 if is_old or latest != whose:

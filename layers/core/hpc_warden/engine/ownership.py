@@ -60,7 +60,7 @@ class Ownership:
 
     def _read(self, arn: str) -> str:
         target = self._snapshot.target
-        aws, commons = self._warden.access.acting("read", target.account, target.region), self._warden.depth.commons
+        aws, commons = self._warden.reader(target), self._warden.depth.commons
         stack = _owner_among_many(commons, aws, arn) if commons else stacks.owner(aws, arn)
         self._snapshot.sections[_SECTION] = FactState.READ
         return stack

@@ -1,5 +1,6 @@
 """The two halves of a pass: `assess` only reads, and `act` makes what the guards let through."""
 
+import time
 from collections.abc import Callable
 
 from msgspec import Struct, structs
@@ -18,6 +19,7 @@ from hpc_warden.model.snapshot import Snapshot
 from hpc_warden.model.spend import RunRate
 from hpc_warden.model.verdicts import Quiet
 from hpc_warden.platforms.registry import journalled
+from hpc_warden.reading import READ_SECONDS
 from hpc_warden.rules import coverage, failed_changes
 from hpc_warden.rules.checks import Proposal
 from hpc_warden.store import rolls
@@ -25,6 +27,8 @@ from hpc_warden.store.records import Past
 
 # Nodes that come and go each leave a record of their tagging. Only repeats and the newest can show a fight.
 _MOST_WRITES_REMEMBERED = 1000
+# After the read, for the owners and stacks of what the plan names.
+_LOOKUP_SECONDS = 30
 
 Approval = Callable[[Proposal], bool]
 
@@ -46,6 +50,9 @@ def assess(
     warden: Warden, target: Target, now: float, past: Past | None = None, recall: Recall | None = None
 ) -> Assessment:
     past = past or warden.store.past(target, now)
+    if warden.depth.timed:
+        deadline = min(warden.depth.deadline, time.monotonic() + READ_SECONDS + _LOOKUP_SECONDS)
+        warden = structs.replace(warden, depth=structs.replace(warden.depth, deadline=deadline))
     # A command reads everything, however lately the stack has.
     snapshot = survey(warden, target, now, past.memory if warden.unattended else None, recall)
     journal = [_settled(warden, entry, snapshot, now) for entry in past.journal]

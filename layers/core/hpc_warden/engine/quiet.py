@@ -8,6 +8,7 @@ import time
 import msgspec
 from msgspec import structs
 
+from hpc_warden.aws.errors import OutOfTime
 from hpc_warden.engine.lifecycle import Lifecycle
 from hpc_warden.engine.passes import Assessment, assess
 from hpc_warden.engine.staging import hold_back_in_a_pass
@@ -19,10 +20,12 @@ from hpc_warden.text import digest
 
 # A little under an hour, so that the pass which comes on the hour reads everything.
 _RECALLED_SECONDS = 3600 - 90
-# One change suggests another, so the passes of the next quarter of an hour read everything.
+# One change or event suggests another, and reads lag, so the passes of the next quarter of an hour read everything.
 _CALM_SECONDS = 15 * 60 - 90
-# Leaves time for a whole read after it. A target that takes longer to read has no quiet passes.
+# It leaves time for a whole read after it.
 _QUIET_READ_SECONDS = 60
+# A target that takes longer to read has no quiet passes, since some of its facts get only a share of that time.
+_QUICK_SECONDS = 15
 
 
 def assess_sparingly(warden: Warden, target: Target, past: Past, now: float, *, routine: bool) -> Assessment:
@@ -31,12 +34,12 @@ def assess_sparingly(warden: Warden, target: Target, past: Past, now: float, *, 
     if routine and stored and _may_be_used(warden, stored, now):
         depth = structs.replace(warden.depth, deadline=time.monotonic() + _QUIET_READ_SECONDS)
         assessment = _assess(structs.replace(warden, depth=depth), target, past, now, Recall(stored.values))
-        was_in_time = time.monotonic() <= depth.deadline
+        was_in_time = not any(str(OutOfTime()) in reason for reason in assessment.plan.snapshot.unread.values())
         if was_in_time and not (_was_recalled(assessment) and changes_anything(assessment)):
             return assessment
     began = time.monotonic()
     assessment = _assess(warden, target, past, now, Recall())
-    if time.monotonic() - began > _QUIET_READ_SECONDS:
+    if time.monotonic() - began > _QUICK_SECONDS:
         assessment.plan.snapshot.recall = None
     return assessment
 
@@ -77,14 +80,14 @@ def changes_anything(assessment: Assessment) -> bool:
     return False
 
 
-def to_recall(warden: Warden, assessment: Assessment) -> Recalled | None:
+def to_recall(warden: Warden, assessment: Assessment, *, routine: bool) -> Recalled | None:
     """For the next pass. After one that changed something, that reads everything."""
     recall, stored = assessment.plan.snapshot.recall, assessment.past.recalled
     if recall is None or not recall.kept or changes_anything(assessment):
         return None
     now = assessment.plan.evidence.now
     read_at = stored.read_at if stored and recall.was_used else now
-    return Recalled(read_at, stored.calm_since if stored else now, _policy(warden), recall.kept)
+    return Recalled(read_at, stored.calm_since if stored and routine else now, _policy(warden), recall.kept)
 
 
 def _policy(warden: Warden) -> str:

@@ -38,7 +38,7 @@ def reconcile(warden: Warden, queue: WorkQueue, work: Work, interval: float, now
         return Outcome()
 
     assessment = quiet.assess_sparingly(warden, target, past, now, routine=work.routine)
-    to_recall = quiet.to_recall(warden, assessment)
+    to_recall = quiet.to_recall(warden, assessment, routine=work.routine)
     plan = assessment.plan
     # Before the memory, whose cursors move past these.
     _note_occurrences(warden, assessment)
@@ -61,7 +61,7 @@ def reconcile(warden: Warden, queue: WorkQueue, work: Work, interval: float, now
     due = now + (_SOON_SECONDS if is_unsettled else interval) - GAP_SECONDS
     counts = Counter(record.finding.severity for record in records if not (record.closed_at or record.finding.exempt))
     gaps = not all(map(is_of_inventory, plan.snapshot.unread)), cluster_images.hides_rolls(plan.snapshot)
-    swept_at = work.asked_at if work.routine else 0
+    swept_at = work.asked_at if work.routine else past.last_pass.swept_at if past.last_pass else 0
     schedule = Schedule(target, due, now, counts["critical"], counts["warning"], *gaps, swept_at)
     drawn = structs.replace(drawn, run_rate=assessment.run_rate)
     store.end_pass(assessment.past, memory, drawn, schedule, None if is_unsettled else to_recall)
@@ -71,18 +71,17 @@ def reconcile(warden: Warden, queue: WorkQueue, work: Work, interval: float, now
 def _is_its_time(warden: Warden, work: Work, past: Past, now: float) -> bool:
     """A request that comes too soon after a pass is left to the next sweep."""
     store = warden.store
-    if past.passed_at is None:
+    if (last := past.last_pass) is None:
         # So that a pass that dies is tried again by the sweep.
         if store.schedule(work.target) is None:
             store.set_schedules([Schedule(work.target, now)])
         return True
     # Only a pass that read everything answers an event.
-    answered_at = past.recalled.read_at if past.recalled and not work.routine else past.passed_at
+    answered_at = past.recalled.read_at if past.recalled and not work.routine else last.passed_at
     if answered_at > work.asked_at:
         return False
-    too_soon = now - past.passed_at < GAP_SECONDS
-    if too_soon:
-        last = store.schedule(work.target) or Schedule(work.target, now)
+    too_soon = now - last.passed_at < GAP_SECONDS
+    if too_soon and not work.routine:
         store.ask_for_a_whole_pass(structs.replace(last, due_at=min(last.due_at, now)))
     return not too_soon
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from msgspec import Struct
 
 from hpc_warden.aws.access import Access
+from hpc_warden.aws.calls import Aws
 from hpc_warden.engine.price_book import PriceBook
 from hpc_warden.model import Target
 from hpc_warden.model.changes import Duty
@@ -48,6 +49,10 @@ class Warden(Struct, frozen=True, kw_only=True):
     @property
     def regions(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.policy.regions)) or (self.access.region,)
+
+    def reader(self, target: Target) -> Aws:
+        """For what is looked up once a plan shows the need."""
+        return self.access.acting("read", target.account, target.region).until(self.depth.deadline)
 
     def accounts(self) -> list[str]:
         """Those in organisational units are as the home account's last pass found them."""

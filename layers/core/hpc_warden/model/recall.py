@@ -19,7 +19,7 @@ class Recalled(Struct, frozen=True):
     read_at: float
     """When a pass last read everything."""
     calm_since: float
-    """No pass has changed anything since."""
+    """There has been no event since, and no pass has changed anything."""
     policy: str
     """A digest of the one that was in force."""
     values: Values

@@ -20,7 +20,7 @@ from hpc_warden.notify.messages import message
 from hpc_warden.notify.sender import Sender, is_tidy
 from hpc_warden.policy import Notifications
 from hpc_warden.rules.way_back import Commands
-from hpc_warden.store import Store, decode, encode, ended, groups
+from hpc_warden.store import DAY, Store, decode, encode, ended, groups
 from hpc_warden.store.records import FindingRecord, Told
 from hpc_warden.store.rows import MOST_READ_AT_ONCE, MOST_SWAPPED_AT_ONCE, Key, Row, Table
 
@@ -40,11 +40,12 @@ def deliver(table: Table, channels: Channels, commands: Commands, policy: Notifi
     """One run of the notifier. With nothing due and no `chores`, it makes one call."""
     store, started = Store(table), time.time()
     waiting = table.due(started)
-    apart = table.due_apart(started) if chores else []
-    waiting = list(dict.fromkeys([*waiting, *apart]))
+    # While anything waits in a lane apart, each run has to look there.
+    if apart := chores and bool(table.due_apart(started + DAY)):
+        waiting = list(dict.fromkeys([*waiting, *table.due_apart(started)]))
     must_tidy = chores and not is_tidy(store, channels, policy)
     if not (waiting or must_tidy):
-        return Outcome(chores_done=chores)
+        return Outcome(chores_done=chores and not apart)
     # The schedule and the reconciler both start this function.
     with store.lease("notifier", started, _LEASE_SECONDS) as ours:
         if not ours:

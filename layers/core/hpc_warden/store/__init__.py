@@ -130,7 +130,7 @@ class Store:
                 case "overview":
                     past.overview = decode(row, Overview)
                 case "passed":
-                    past.passed_at = decode(row, float)
+                    past.last_pass = decode(row, Schedule)
                 case recalled.NAME:
                     past.recalled = recalled.in_row(row)
         return past
@@ -146,7 +146,7 @@ class Store:
         rows = [
             *_changed(target, "memory", past.memory, memory),
             *_changed(target, "overview", past.overview, overview),
-            Row((target.key, "passed"), encode(schedule.passed_at)),
+            Row((target.key, "passed"), encode(schedule)),
             Row(_schedule_key(target), encode(schedule)),
         ]
         if to_recall == past.recalled:

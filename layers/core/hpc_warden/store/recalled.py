@@ -23,5 +23,9 @@ def row_of(target: Target, recalled: Recalled) -> Row | None:
     return Row(key_of(target), msgspec.json.encode(packed.decode()).decode()) if len(packed) <= _MOST_BYTES else None
 
 
-def in_row(row: Row) -> Recalled:
-    return msgspec.json.decode(zlib.decompress(b64decode(msgspec.json.decode(row.body))), type=Recalled)
+def in_row(row: Row) -> Recalled | None:
+    """None if another release gave it another shape."""
+    try:
+        return msgspec.json.decode(zlib.decompress(b64decode(msgspec.json.decode(row.body))), type=Recalled)
+    except msgspec.ValidationError:
+        return None

@@ -151,7 +151,7 @@ class Schedule(Struct, frozen=True):
     hides_rolls: bool = False
     """It is an account, and what was not read of it may hold a cluster that can be rolled."""
     swept_at: float = 0
-    """When the sweep asked for the last pass, if it did."""
+    """When the sweep last asked for a pass that was then made."""
 
 
 class Software(Struct, frozen=True):
@@ -231,5 +231,5 @@ class Past(Struct, kw_only=True):
     occurrences: dict[str, Occurrence] = {}
     overview: Overview | None = None
     recalled: Recalled | None = None
-    passed_at: float | None = None
-    """As in its schedule, so that a pass begins with one read. Earlier releases did not store it."""
+    last_pass: Schedule | None = None
+    """The schedule that it left. This copy lets a pass begin with one read. Earlier releases did not store it."""

@@ -11,15 +11,12 @@ from hpc_warden.model.resources import Resource
 from hpc_warden.model.snapshot import Fact
 from hpc_warden.model.tags import Taggable, Tags
 from hpc_warden.platforms.pcs import api
-from hpc_warden.platforms.pcs.indexed_tags import INDEXED_TAGS
 from hpc_warden.reading import Reading
 
 R = TypeVar("R", bound=Resource)
 
 
 def tags_of(reading: Reading, arn: str) -> Tags:
-    if arn in (indexed := reading.peek(INDEXED_TAGS)):
-        return indexed[arn]
     return reading.recall(f"tags of {short_id(arn)}", Tags, lambda: api.tags(reading.aws, arn))
 
 

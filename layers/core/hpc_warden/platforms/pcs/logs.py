@@ -136,7 +136,7 @@ _SCALING_FAILURES: Fact[tuple[Occurrence, ...]] = Fact("logs", (), bulky=True)
 
 
 def read_node_failures(reading: Reading) -> None:
-    reading.read(LOG_SOURCES, lambda r: _while_all_on(r, "log sources", partial(_log_sources, r)))
+    reading.read(LOG_SOURCES, _recalled_sources)
     reading.read(LOG_GROUPS, _log_groups)
     reading.read(HAS_SCALING_LOG, lambda r: SCALING.type in r.need(LOG_GROUPS))
     reading.read(_SCALING_FAILURES, lambda r: _failures(r, SCALING))
@@ -162,9 +162,10 @@ def _node_failures(reading: Reading) -> tuple[Occurrence, ...]:
     return (*early_deaths(reading.use(GROUPS), reading.use(NODES), reading.now, logged=not log_is_off), *logged)
 
 
-def _while_all_on(reading: Reading, key: str, read: Callable[[], dict[str, str]]) -> dict[str, str]:
+def _recalled_sources(reading: Reading) -> dict[str, str]:
     """Recalled only if it has every log. One that is switched on has to be read from the next pass on."""
-    return reading.recall(key, dict[str, str], read, is_lasting=lambda found: len(found) == len(LOG_TYPES))
+    read = partial(_log_sources, reading)
+    return reading.recall("log sources", dict[str, str], read, is_lasting=lambda found: len(found) == len(LOG_TYPES))
 
 
 def _log_sources(reading: Reading) -> dict[str, str]:
@@ -177,12 +178,9 @@ def _log_sources(reading: Reading) -> dict[str, str]:
 
 
 def _log_groups(reading: Reading) -> dict[str, str]:
-    sources = reading.need(LOG_SOURCES)
-    return _while_all_on(reading, "log groups", partial(_delivered, reading, sources)) if sources else {}
-
-
-def _delivered(reading: Reading, sources: dict[str, str]) -> dict[str, str]:
-    aws = reading.aws
+    aws, sources = reading.aws, reading.need(LOG_SOURCES)
+    if not sources:
+        return {}
     listed = aws.pages(_DESCRIBE_DELIVERIES, deliverySourceNames=list(sources))
     deliveries = [delivery for delivery in listed if delivery.delivery_source_name in sources]
     names = sorted({delivery.delivery_destination_arn.rpartition(":")[2] for delivery in deliveries})

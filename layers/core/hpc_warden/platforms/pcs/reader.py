@@ -12,7 +12,7 @@ from hpc_warden.model.activity import ACTIVITY, LONG_JOBS
 from hpc_warden.model.resources import Group, Queue, Release, Resource, Slurm, State
 from hpc_warden.model.spend import Usage
 from hpc_warden.platforms import assets
-from hpc_warden.platforms.pcs import activity, api, dependencies, images, indexed_tags, logs, long_jobs, records
+from hpc_warden.platforms.pcs import activity, api, dependencies, images, logs, long_jobs, records
 from hpc_warden.platforms.pcs.assets import evidence
 from hpc_warden.platforms.pcs.facts import CLI_FILTERS, GROUP_RECORDS, QUEUE_RECORDS, SERVES_REST
 from hpc_warden.platforms.pcs.kinds import KINDS, tags_of
@@ -49,8 +49,6 @@ def read(reading: Reading) -> None:
     reading.read(GROUP_RECORDS, records.groups)
     reading.read(facts.QUEUES, _queues)
     reading.read(facts.GROUPS, partial(_groups, cluster=cluster))
-    if reading.depth.indexed_tags:
-        reading.read(indexed_tags.INDEXED_TAGS, indexed_tags.read)
     reading.read(facts.TAGGABLES, lambda r: find_taggables(r, KINDS))
     read_nodes(reading, _instances, with_fee=True)
     dependencies.read(reading, cluster)

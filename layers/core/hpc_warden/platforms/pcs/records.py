@@ -31,6 +31,10 @@ def is_read_by_others(reading: Reading) -> bool:
     return reading.policy.approves_images
 
 
+def _stamp(record: api.Summary) -> str:
+    return f"{record.status} {record.modified_at}"
+
+
 def _whole(
     reading: Reading, listed: Iterable[api.Summary], kind: type[R], get: Callable[[Aws, str, str], R]
 ) -> tuple[R, ...]:
@@ -39,6 +43,8 @@ def _whole(
         # Only the whole record has its errors.
         if summary.status != "ACTIVE" or is_read_by_others(reading):
             return read()
-        return reading.recall(summary.id, kind, read, str(summary.modified_at))
+        # Its reply may lag behind the listing's.
+        stamp = _stamp(summary)
+        return reading.recall(summary.id, kind, read, stamp, is_lasting=lambda whole: _stamp(whole) == stamp)
 
     return tuple(filter(None, (api.unless_deleted(record, summary) for summary in listed)))
