@@ -93,14 +93,20 @@ def inherit(tree: Iterable[Taggable], policy: Mapping[str, TagPolicy]) -> Iterat
     """Children inherit what their parent should have, whether or not it has been written there yet."""
     defaults = {key: rule.default for key, rule in policy.items() if rule.default is not None}
     bequests = {"": _Bequest(defaults, unchosen=set(defaults))}
+    # A group's nodes are mostly alike, and so are their volumes. Those that are share one bequest too.
+    judged: dict[object, tuple[Outcome, _Bequest]] = {}
     for resource in tree:
-        if resource.parent not in bequests:
+        if (above := bequests.get(resource.parent)) is None:
             continue
-        outcome, writes, bequests[resource.id] = _resolve(resource, bequests[resource.parent], policy)
-        if writes and resource.writable and not resource.deleting:
-            _fit(outcome, writes)
+        likeness = id(above), resource.kind, resource.writable, resource.deleting, *resource.tags.items()
+        if likeness not in judged:
+            outcome, writes, below = _resolve(resource, above, policy)
+            if writes and resource.writable and not resource.deleting:
+                _fit(outcome, writes)
+            judged[likeness] = outcome, below
+        outcome, bequests[resource.id] = judged[likeness]
         if outcome.problems or outcome.doubts:
-            yield outcome
+            yield structs.replace(outcome, resource=resource)
 
 
 def _resolve(resource: Taggable, above: _Bequest, policy: Mapping[str, TagPolicy]) -> tuple[Outcome, Tags, _Bequest]:

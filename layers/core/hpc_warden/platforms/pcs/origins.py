@@ -21,14 +21,16 @@ def _trace(reading: Reading, clusters: Sequence[Target], things: Sequence[Asset]
     live = {short_id(cluster.id): cluster.name for cluster in clusters}
     makers = {thing.tags[CLUSTER_TAG] for thing in things}
     names = _names(reading, live, makers)
-    groups = {id_: reading.attempt(api.unless_deleted, _group_ids, reading, id_) for id_ in sorted(makers & set(live))}
+    # A command that is narrowed to some clusters reports nothing of the others.
+    wanted = [id_ for id_ in sorted(makers & set(live)) if reading.depth.waste and reading.depth.waste(NAME, live[id_])]
+    groups = {id_: reading.attempt(api.unless_deleted, _group_ids, reading, id_) for id_ in wanted}
     found = {}
     for thing in things:
         cluster, group = thing.tags[CLUSTER_TAG], quoted(thing.tags.get(GROUP_TAG, ""), 40)
         origin = Origin(platform=NAME, cluster=names.get(cluster) or quoted(cluster, 40))
         if cluster not in live:
             origin = structs.replace(origin, outlived=f"cluster {origin.cluster}")
-        elif (listed := groups[cluster]) is None:
+        elif (listed := groups.get(cluster)) is None:
             origin = structs.replace(origin, unsure=True)
         elif group and group not in listed:
             origin = structs.replace(origin, part=group, outlived=f"node group {group}")
