@@ -252,7 +252,7 @@ Resources:
       CodeUri: functions/reconciler
       Handler: hpc_warden_reconciler.handler
       Role: !GetAtt ReconcilerRole.Arn
-      MemorySize: 1024
+      MemorySize: 768
       Timeout: 300
       Environment:
         Variables:

@@ -102,3 +102,46 @@ def test_a_listing_with_a_share_of_the_time_leaves_some_for_the_next_fact(passes
     snapshot = passes(read)
 
     assert (len(snapshot.value(NAMES)), snapshot.state(LATER)) == (2, FactState.READ)
+
+
+def test_clusters_among_more_stacks_than_a_pass_can_list_are_all_found_in_turn(aws, site, deploy, slow):
+    for number in range(6):
+        site.parallelcluster(f"cluster{number}", version="2.11.9")
+    aws.switches.largest_page, stack, found = 2, deploy(), []
+    slow["DescribeStacks"] = READ_SECONDS + 1
+
+    for _ in range(3):
+        stack.run()
+        found.append(sum(not each.target.is_account for each in stack.store.schedules()))
+
+    assert found == [2, 4, 6]
+    assert ("parallelcluster", "clusters") in {(gap.platform, gap.section) for gap in stack.report().unread}
+
+
+def test_nodes_that_take_several_passes_to_list_are_judged_in_turn_and_starve_nothing(aws, site, deploy, slow):
+    cluster = site.pcs("research")
+    group = cluster.group("cpu", maximum=20)
+    for _ in range(6):
+        group.launch(age=120)[0].terminate("Client.InstanceInitiatedShutdown")
+    aws.switches.largest_page, stack = 2, deploy()
+    slow["DescribeInstances"] = READ_SECONDS * 0.9
+    stack.run(3)
+
+    [target] = [each.target for each in stack.store.schedules() if not each.target.is_account]
+    assert len(stack.store.past(target, time.time()).occurrences) == 6
+    assert [gap.section for gap in stack.report().unread if gap.cluster == "research"] == ["nodes"]
+
+
+def test_a_log_that_takes_several_passes_to_read_is_judged_as_it_is_read(aws, site, deploy, slow):
+    cluster = site.pcs("research")
+    cluster.queue("batch", [cluster.group("cpu")])
+    for job in range(16):
+        cluster.log_job(job, "batch", ago=7200 - 60 * job)
+    aws.switches.largest_page, stack, sizes = 6, deploy(), []
+    slow["FilterLogEvents"] = READ_SECONDS + 1
+
+    for _ in range(3):
+        stack.run()
+        sizes += [finding.size for finding in stack.findings("health.jobs-failed")]
+
+    assert sizes == [6, 11, 16]

@@ -10,7 +10,10 @@ from tests.template.cloudformation import ALL_DUTIES, ROOT, hub, spoke
 
 pytestmark = pytest.mark.xdist_group("routing")
 
-HUB_RULES, SPOKE_RULES = (stack(ALL_DUTIES).of_type("Events::Rule") for stack in (hub, spoke))
+HUB_RULES, SPOKE_RULES = (
+    {name: rule for name, rule in stack(ALL_DUTIES).of_type("Events::Rule").items() if "ScheduleExpression" not in rule}
+    for stack in (hub, spoke)
+)
 ROUTES = {
     "batch-job-failed": ["BatchJobs", "BatchJobRule"],
     "batch-queue-blocked": ["BatchJobs", "BatchJobRule"],

@@ -15,6 +15,7 @@ from hpc_warden.engine.survey import survey
 from hpc_warden.engine.warden import Warden
 from hpc_warden.model import Target
 from hpc_warden.model.facts import MEMBERS, NODES
+from hpc_warden.platforms.batch.queue_jobs import QUEUE_JOBS
 from hpc_warden_cli.demo import estate
 from slim_layer import declarations, prune_botocore
 from tests.conftest import policy
@@ -43,6 +44,12 @@ def snapshots(through, now):
     return [survey(warden, target, now) for target in account.value(MEMBERS)]
 
 
+def contents(snapshot):
+    """A Batch queue's jobs are behind a reader, so they are asked for."""
+    jobs = [(queue.record, queue.having("RUNNABLE", 100)) for queue in snapshot.value(QUEUE_JOBS)]
+    return vars(snapshot) | {"facts": snapshot.facts | {QUEUE_JOBS: (snapshot.state(QUEUE_JOBS), jobs)}}
+
+
 def test_every_snapshot_is_the_same_with_the_pruned_models(aws, site, pruned):
     estate.build(site)
     cluster = site.pcs("varied")
@@ -54,7 +61,7 @@ def test_every_snapshot_is_the_same_with_the_pruned_models(aws, site, pruned):
     whole = snapshots(access(), now)
     assert sum(len(snapshot.value(NODES)) for snapshot in whole) > 12
     assert not any(snapshot.unread for snapshot in whole)
-    assert [vars(each) for each in snapshots(access(pruned), now)] == [vars(each) for each in whole]
+    assert list(map(contents, snapshots(access(pruned), now))) == list(map(contents, whole))
 
 
 def test_an_instance_lacks_the_members_that_nothing_reads(site, pruned):

@@ -1,10 +1,13 @@
 """Reads that may not fit in one pass. Each leaves a bookmark where it stops, and the next pass goes on from there."""
 
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from msgspec import structs
+
+from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.errors import READ_ERRORS, OutOfTime, explain
 from hpc_warden.aws.operations import Listing
 from hpc_warden.model.snapshot import Bookmarks
@@ -27,7 +30,7 @@ class Resumed(Generic[T]):
         self,
         reading: Reading,
         listing: Listing[T],
-        key: Callable[[T], Hashable],
+        key: Callable[[T], Hashable] | None,
         parameters: dict[str, Any],
         *,
         share: float = 1,
@@ -47,9 +50,7 @@ class Resumed(Generic[T]):
             token, self.began_at_the_start = start, not start
             try:
                 for page in self._pages(start):
-                    unmet = {self._key(item): item for item in page.items if self._key(item) not in met}
-                    met.update(unmet)
-                    yield from unmet.values()
+                    yield from self._unmet(page.items, met)
                     token = page.next_token
             except READ_ERRORS as error:
                 if start and token == start and not isinstance(error, OutOfTime):
@@ -61,6 +62,32 @@ class Resumed(Generic[T]):
                 return
             if not self._goes_round:
                 return
+
+    def _unmet(self, items: list[T], met: set[Hashable]) -> Iterable[T]:
+        if self._key is None:
+            return items
+        unmet = {self._key(item): item for item in items if self._key(item) not in met}
+        met.update(unmet)
+        return unmet.values()
+
+
+def resumable(reading: Reading) -> Aws:
+    """A view whose listings are like `listed`, for a caller that infers nothing from what they lack.
+
+    An item may come twice. An error before the first item is raised as usual.
+    """
+
+    def items(listing: Listing[T], parameters: dict[str, Any]) -> Iterator[T]:
+        resumed, has_some = Resumed(reading, listing, None, parameters), False
+        for item in resumed:
+            has_some = True
+            yield item
+        if resumed.error and not has_some:
+            raise resumed.error
+        if resumed.error:
+            reading.note_gap(explain(resumed.error))
+
+    return structs.replace(reading.aws, pager=items)
 
 
 def listed(reading: Reading, listing: Listing[T], key: Callable[[T], Hashable], /, **parameters: Any) -> list[T]:

@@ -45,6 +45,8 @@ class Aws(Struct, frozen=True):
     """Gives a service's client, for one request before a deadline."""
     deadline: float = math.inf
     replies: dict[str, Any] | None = None
+    pager: Callable[[Listing[Any], dict[str, Any]], Iterator[Any]] | None = None
+    """What goes through a listing, if not `pages` itself."""
 
     def until(self, deadline: float) -> "Aws":
         """A view that asks for nothing, not even a page or a retry, once `time.monotonic` is past the deadline."""
@@ -69,7 +71,9 @@ class Aws(Struct, frozen=True):
 
     def pages(self, listing: Listing[T], /, **parameters: Any) -> Iterator[T]:
         """The items of every page."""
-        if self.replies is None:
+        if self.pager:
+            yield from self.pager(listing, parameters)
+        elif self.replies is None:
             yield from self._pages(listing, parameters)
         else:
             yield from self.once((id(listing), parameters), lambda: list(self._pages(listing, parameters)))

@@ -91,4 +91,4 @@ def to_recall(warden: Warden, assessment: Assessment, *, routine: bool) -> Recal
 
 
 def _policy(warden: Warden) -> str:
-    return digest(msgspec.json.encode(warden.policy, order="deterministic"))
+    return digest(msgspec.json.encode(warden.policy, order="deterministic"), *warden.duties)

@@ -67,7 +67,8 @@ def _store(warden: Warden, target: Target, known: Records, ids: Iterable[str], a
     placing = partial(notices.placing, remind_hours=warden.policy.notifications.remind_after_hours)
     changed = {}
     for id_ in expected:
-        if record := store.revise(finding_key(target, id_), FindingRecord, partial(advance, id_), placing):
+        key = finding_key(target, id_)
+        if record := store.revise(key, FindingRecord, partial(advance, id_), placing, seems_new=id_ not in known):
             changed[id_] = record
     went_on = [known[id_] for id_, new in changed.items() if new.flapping and known[id_].closed_at]
     # A blip that the notifier has told of meanwhile is an incident after all.

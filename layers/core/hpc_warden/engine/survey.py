@@ -1,27 +1,23 @@
 """Reads one target into a snapshot, whatever goes wrong."""
 
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 from msgspec import structs
 
 from hpc_warden.aws import organizations
-from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.errors import READ_ERRORS, RoleUnavailable, explain
-from hpc_warden.engine import cost_tags, inventory
+from hpc_warden.engine import cost_tags, discovery, inventory
 from hpc_warden.engine.warden import Warden
 from hpc_warden.model import Target
 from hpc_warden.model.facts import MEMBERS, ORGANIZATION
 from hpc_warden.model.memory import Memory
 from hpc_warden.model.recall import Recall
 from hpc_warden.model.snapshot import WHOLE_ACCOUNT, WHOLE_CLUSTER, Fact, Snapshot
-from hpc_warden.platforms.base import Platform
-from hpc_warden.platforms.registry import PLUGINS, platform
+from hpc_warden.platforms.registry import platform
 from hpc_warden.reading import Reading
 from hpc_warden.text import digest
 
-_THREADS = 8
 # What services answer to the session of a role that has been deleted.
 _DEAD_SESSION = "InvalidClientTokenId", "UnrecognizedClient", "AuthFailure", "AccessDenied"
 
@@ -54,25 +50,10 @@ def glance(warden: Warden, target: Target, now: float) -> Snapshot:
 
 
 def _read_account(warden: Warden, snapshot: Snapshot, reading: Reading) -> None:
-    """Each listing is a section of its own, named "REGION PLATFORM"."""
-    account, deadline = reading.target.account, reading.deadline
-    names = sorted(PLUGINS if warden.platforms is None else warden.platforms)
-    # Here, because importing in several threads at once can deadlock.
-    wanted = {name: platform(name) for name in names}
-
-    def discover(region: str, name: str) -> tuple[Target, ...]:
-        aws = warden.access.acting("read", account, region).until(deadline)
-        return _discover(wanted[name], aws, snapshot.recall, f"{region} {name}")
-
-    listings: dict[Fact[tuple[Target, ...]], Future[tuple[Target, ...]]] = {}
-    with ThreadPoolExecutor(_THREADS) as pool:
-        for region in sorted(warden.regions):
-            for name in wanted:
-                listings[Fact(f"{region} {name}", ())] = pool.submit(discover, region, name)
-    for fact, listing in listings.items():
-        reading.read(fact, partial(_result, listing))
-    if warden.policy.units and account == warden.access.account:
-        reading.read(ORGANIZATION, lambda _: _other_accounts(warden))
+    if warden.policy.units and reading.target.account == warden.access.account:
+        with reading.sharing_time(0.5):
+            reading.read(ORGANIZATION, partial(_other_accounts, warden))
+    listings = discovery.read(warden, snapshot, reading)
     reading.read(MEMBERS, lambda r: tuple(member for fact in (*listings, ORGANIZATION) for member in r.use(fact)))
     if snapshot.recall:
         snapshot.recall.note("members", digest(snapshot.lacks(MEMBERS), *sorted(snapshot.value(MEMBERS))))
@@ -84,26 +65,12 @@ def _read_account(warden: Warden, snapshot: Snapshot, reading: Reading) -> None:
         inventory.read(warden, snapshot, reading, clusters, partial(survey, now=reading.now))
 
 
-def _discover(wanted: Platform, aws: Aws, recall: Recall | None, key: str) -> tuple[Target, ...]:
-    if recall and recall.has(key) and wanted.is_still_unused and wanted.is_still_unused(aws):
-        recall.note(key)
-        return ()
-    found = tuple(wanted.discover(aws))
-    if recall and not found:
-        recall.note(key)
-    return found
-
-
 def _clusters_in(region: str, snapshot: Snapshot, listings: Iterable[Fact[tuple[Target, ...]]]) -> list[Target] | None:
     """None unless all of them are known."""
     facts = [fact for fact in listings if fact.section.startswith(f"{region} ")]
     return None if snapshot.lacks(*facts) else [cluster for fact in facts for cluster in snapshot.value(fact)]
 
 
-def _result(listing: Future[tuple[Target, ...]], _: Reading) -> tuple[Target, ...]:
-    return listing.result()
-
-
-def _other_accounts(warden: Warden) -> tuple[Target, ...]:
-    found = organizations.accounts_in(warden.access.own, warden.policy.units)
+def _other_accounts(warden: Warden, reading: Reading) -> tuple[Target, ...]:
+    found = organizations.accounts_in(warden.access.own.until(reading.deadline), warden.policy.units)
     return tuple(Target.of_account(account) for account in found if account != warden.access.account)

@@ -55,12 +55,15 @@ Constants = dict[tuple[str, ...], Any]
 Trace = Callable[[Aws, str, Constants], Tracer]
 """Takes the value of the platform's tag on the nodes."""
 
+_SHARE_OF_THE_TIME = 0.8
+
 INSTANCES: Fact[tuple[Placed, ...]] = Fact("nodes", (), bulky=True)
 
 
 def read_nodes(reading: Reading, find: Callable[[Reading], tuple[Placed, ...]], *, with_fee: bool = False) -> None:
     """`with_fee` says that the scheduler charges for each node."""
-    reading.read(INSTANCES, find)
+    with reading.sharing_time(_SHARE_OF_THE_TIME):
+        reading.read(INSTANCES, find)
     reading.read(
         NODES, lambda r: tuple(place.instance.node(place.group, with_fee=with_fee) for place in r.use(INSTANCES))
     )

@@ -21,7 +21,7 @@ class Recalled(Struct, frozen=True):
     calm_since: float
     """There has been no event since, and no pass has changed anything."""
     policy: str
-    """A digest of the one that was in force."""
+    """A digest of the one that was in force, with the duties."""
     values: Values
 
 

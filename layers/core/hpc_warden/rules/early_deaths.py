@@ -30,16 +30,20 @@ SUSPECTED = "suspected"
 _ABORTS = ("Client.InternalError", "Client.InvalidKMSKey", "Client.InvalidSnapshot", "Client.VolumeLimitExceeded")
 
 
-def early_deaths(groups: Iterable[Group], nodes: Iterable[Node], now: float, *, logged: bool) -> Iterator[Occurrence]:
+def early_deaths(
+    groups: Iterable[Group], nodes: Iterable[Node], now: float, *, logged: bool, are_all: bool = True
+) -> Iterator[Occurrence]:
     """Nodes that ended too soon, and in a way that neither scale-down nor Spot explains.
 
     `logged` says that a scaling log is read, which tells a node that was given up on from one whose work was done.
+    Unless the nodes `are_all` that there are, nothing is inferred from how many a group has.
     """
     members = defaultdict(list)
     for node in nodes:
         members[node.group].append(node)
     for group in groups:
-        suspect, static = not logged and _look_given_up(members[group.id]), _static(group, members[group.id])
+        suspect = are_all and not logged and _look_given_up(members[group.id])
+        static = _static(group, members[group.id]) if are_all else set()
         for node in members[group.id]:
             if cause := _own_death(node, now) or _termination(node, group, node.id in static, suspect):
                 yield Occurrence(

@@ -93,14 +93,16 @@ class Store:
         change: Callable[[T | None], T | None],
         placing: Callable[[T], dict[str, Any]] = lambda _: {},
         in_hand: Row | None = None,
+        *,
+        seems_new: bool = False,
     ) -> T | None:
         """Changes a row that others write too, starting again if one of them gets in between.
 
         `change` returns None to leave the row alone. `placing` gives the new row's expiry and outbox.
-        `in_hand` is the row as it was just read, which saves reading it for the first try.
+        `in_hand` is the row as it was just read, which saves reading it for the first try. So does `seems_new`.
         """
         for attempt in range(10):
-            row = in_hand if in_hand and not attempt else self._rows.get(key)
+            row = in_hand if (in_hand or seems_new) and not attempt else self._rows.get(key)
             if (value := change(decode(row, kind) if row else None)) is None:
                 return None
             if self._rows.swap(Row(key, encode(value), row.revision + 1 if row else 1, **placing(value))):

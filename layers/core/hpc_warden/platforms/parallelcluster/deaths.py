@@ -20,4 +20,4 @@ def read(reading: Reading) -> tuple[Occurrence, ...]:
     groups = [structs.replace(each, created_at=created_at, modified_at=changed_at) for each in reading.use(GROUPS)]
     # An earlier cluster's last nodes may be too recent for the reader to tell them apart.
     nodes = [node for node in reading.use(NODES) if node.launched_at >= int(created_at)]
-    return tuple(early_deaths(groups, nodes, reading.now, logged=False))
+    return tuple(early_deaths(groups, nodes, reading.now, logged=False, are_all=reading.was_read(NODES)))

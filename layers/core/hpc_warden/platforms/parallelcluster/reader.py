@@ -31,6 +31,7 @@ from hpc_warden.platforms.parallelcluster.lineage import declared_tags, is_of_an
 from hpc_warden.platforms.parallelcluster.names import CLUSTER_TAG, NODE_TYPE_TAG, VERSION_TAG
 from hpc_warden.platforms.parallelcluster.stack import TORN_DOWN, config_object, read_config
 from hpc_warden.reading import Reading
+from hpc_warden.resuming import resumable
 from hpc_warden.text import quoted
 
 
@@ -134,7 +135,7 @@ def _taggables(reading: Reading) -> tuple[Taggable, ...]:
 
 def _instances(reading: Reading, stack: Stack) -> tuple[Placed, ...]:
     """Without the config, nodes still know their group. Only what they inherit from is in doubt."""
-    found = ec2.instances(reading.aws, f"tag:{CLUSTER_TAG}", [reading.target.name])
+    found = ec2.instances(resumable(reading), f"tag:{CLUSTER_TAG}", [reading.target.name])
     own = (instance for instance in found if not is_of_an_earlier_cluster(instance, stack))
     return tuple(place(instance, reading.target, stack, reading.peek(CONFIG)) for instance in own)
 

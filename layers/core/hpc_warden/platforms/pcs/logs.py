@@ -7,6 +7,7 @@ from itertools import islice
 import msgspec
 from msgspec import Struct
 
+from hpc_warden.aws.errors import AWS_ERRORS, explain
 from hpc_warden.aws.operations import Camel, Listing, chunks
 from hpc_warden.model import short_id
 from hpc_warden.model.facts import GROUPS, HAS_SCALING_LOG, JOB_FAILURES, LAUNCH_FAILURES, NODE_FAILURES, NODES
@@ -159,7 +160,8 @@ def _node_failures(reading: Reading) -> tuple[Occurrence, ...]:
         each for each in reading.use(_SCALING_FAILURES) if each.kind != "launch" and each.subject not in reclaimed
     ]
     log_is_off = reading.was_read(LOG_GROUPS) and SCALING.type not in reading.use(LOG_GROUPS)
-    return (*early_deaths(reading.use(GROUPS), reading.use(NODES), reading.now, logged=not log_is_off), *logged)
+    groups, nodes, are_all = reading.use(GROUPS), reading.use(NODES), reading.was_read(NODES)
+    return (*early_deaths(groups, nodes, reading.now, logged=not log_is_off, are_all=are_all), *logged)
 
 
 def _recalled_sources(reading: Reading) -> dict[str, str]:
@@ -222,14 +224,26 @@ def _failures(reading: Reading, log: Log) -> tuple[Occurrence, ...]:
     if (group := reading.use(LOG_GROUPS).get(log.type)) is None:
         return ()
     since = max(reading.now - log.window_seconds, reading.cursors.get(log.type, 0))
-    found, at, count = [], 0.0, 0
-    for event in events(reading, group, log.stream, log.words, since, MOST_RECORDS):
-        at, count = event.timestamp / 1000, count + 1
-        try:
-            found.append(log.parse(event.message, at))
-        except (msgspec.DecodeError, RecursionError):
-            reading.note_gap(f"a record in {group} is not in the format of {log.type}")
-    if count == MOST_RECORDS:
+    found, at, read_up_to = [], since, reading.now - _OVERLAP_SECONDS
+    try:
+        for event in events(reading, group, log.stream, log.words, since, MOST_RECORDS):
+            at = event.timestamp / 1000
+            found.append(_parsed(reading, log, group, event))
+    except AWS_ERRORS as error:
+        if not found:
+            raise
+        reading.note_gap(explain(error))
+        read_up_to = min(read_up_to, at)
+    if len(found) == MOST_RECORDS:
         reading.note_gap(f"{group} has more than {MOST_RECORDS:,} new failures; the next pass reads on")
-    reading.cursors[log.type] = at if count == MOST_RECORDS else reading.now - _OVERLAP_SECONDS
+        read_up_to = at
+    reading.cursors[log.type] = read_up_to
     return tuple(filter(None, found))
+
+
+def _parsed(reading: Reading, log: Log, group: str, event: _LogEvent) -> Occurrence | None:
+    try:
+        return log.parse(event.message, event.timestamp / 1000)
+    except (msgspec.DecodeError, RecursionError):
+        reading.note_gap(f"a record in {group} is not in the format of {log.type}")
+        return None

@@ -20,6 +20,7 @@ from hpc_warden.platforms.pcs.lineage import place
 from hpc_warden.platforms.pcs.names import CLUSTER_TAG
 from hpc_warden.platforms.slurm.source import read_slurm
 from hpc_warden.reading import Reading
+from hpc_warden.resuming import resumable
 from hpc_warden.text import quoted
 
 _STATES: dict[str, State] = {
@@ -135,5 +136,5 @@ def _idle_seconds(reading: Reading, group: api.Group, cluster: api.Cluster) -> i
 
 def _instances(reading: Reading) -> tuple[Placed, ...]:
     target, names = reading.target, {group.id: group.name for group in reading.use(GROUP_RECORDS)}
-    found = ec2.instances(reading.aws, f"tag:{CLUSTER_TAG}", [short_id(target.id)])
+    found = ec2.instances(resumable(reading), f"tag:{CLUSTER_TAG}", [short_id(target.id)])
     return tuple(place(instance, target, names) for instance in found)
