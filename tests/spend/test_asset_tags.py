@@ -342,7 +342,8 @@ def test_coverage_counts_assets_and_is_unknown_while_they_are_unread(aws, site, 
     stack = deploy(POLICY, duties=[])
 
     def coverage():
-        stack.run(6)
+        # A quiet cluster's storage is read hourly.
+        stack.run(12)
         [overview] = [each for each in stack.store.overviews() if not each.target.is_account]
         return overview.tagged, overview.taggable
 
