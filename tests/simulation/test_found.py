@@ -1,6 +1,7 @@
 """What the simulation has found, each cut down to its cause and run through botocore and the whole stand-in."""
 
 import pytest
+from botocore.exceptions import ClientError
 
 from hpc_warden_standin import events
 
@@ -179,3 +180,23 @@ def test_the_note_on_ecs_clusters_has_not_recovered_when_its_key_leaves_the_poli
     stack.run()
 
     assert [each.ending for each in stack.store.finding_records() if each.finding.id == note.id] == ["unchecked"]
+
+
+def test_a_page_is_closed_although_its_sending_went_unrecorded_and_the_failure_ended_at_once(
+    aws, site, deploy, just_before
+):
+    site.pcs("research")
+    stack = deploy(duties=[])
+    stack.run()
+    aws.fail("pcs", "ListQueues", "AccessDeniedException")
+    stack.run(2)
+    just_before(lambda call: call.operation == "Publish", lambda: aws.fail("dynamodb", "*", "AccessDeniedException"))
+    stack.wait(5 * 60 + 5)
+    with pytest.raises(ClientError):
+        stack.invoke("notifier")
+    aws.heal()
+
+    stack.tick(1.5)
+
+    assert kinds(stack) == [("coverage.unread", "opened"), ("coverage.unread", "closed")]
+    assert len({message.facts["Incident"] for message in stack.messages()}) == 1

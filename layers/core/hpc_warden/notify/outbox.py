@@ -65,6 +65,7 @@ class _Round:
     def __init__(self, table: Table, sender: Sender, commands: Commands, policy: Notifications) -> None:
         self._table, self._store = table, Store(table)
         self._sender, self._commands, self._policy = sender, commands, policy
+        self._placing = partial(notices.placing, remind_hours=policy.remind_after_hours)
         self._first_passes_done = cache(self._read_first_passes_done)
         self._told: dict[str, dict[str, Told]] = defaultdict(dict)
         """By finding and destination: what has been sent, and may not be in the finding's row yet."""
@@ -93,7 +94,33 @@ class _Round:
         for some in chunks(keys, MOST_READ_AT_ONCE):
             if not self._sender.can_send:
                 return
-            yield from takewhile(lambda _: self._sender.can_send, reversed(self._table.get_many(some)))
+            yield from takewhile(lambda _: self._sender.can_send, reversed(self._read(some)))
+
+    def _read(self, keys: Sequence[Key]) -> list[Row]:
+        """Marks those that have lasted before they are sent. After a crash, one could otherwise end as never told."""
+        rows = {row.key: row for row in self._table.get_many(keys)}
+        findings = (row for row in rows.values() if row.key[1].startswith("finding#"))
+        lasted = [self._revised(row, new) for row in findings if (new := self._lasted(decode(row, FindingRecord)))]
+        for some in chunks(lasted, _BATCH):
+            if not self._table.swap_all(some):
+                for row in some:
+                    self._store.revise(row.key, FindingRecord, self._lasted, self._placing)
+                some = self._table.get_many([row.key for row in some])
+            rows |= {row.key: row for row in some}
+        return list(rows.values())
+
+    def _lasted(self, record: FindingRecord | None) -> FindingRecord | None:
+        if (
+            record is None
+            or record.closed_at
+            or not ended.was_a_blip(structs.replace(record, closed_at=record.opened_at))
+        ):
+            return None
+        is_due = any(destination != EVENTS for destination in self._waiting(record))
+        return structs.replace(record, lasted=True) if is_due else None
+
+    def _revised(self, row: Row, new: FindingRecord) -> Row:
+        return Row(row.key, encode(new), row.revision + 1, **self._placing(new))
 
     def _tell_of_change(self, row: Row) -> None:
         entry = decode(row, Entry)
@@ -158,7 +185,7 @@ class _Round:
         group = groups.read(self._store, name)
         for receipt in group.receipts:
             self._note(receipt.destination, receipt.told)
-        others = self._table.get_many([key for key in group.members if key != first.key])
+        others = self._read([key for key in group.members if key != first.key])
         rows, records = {}, []
         for row in (first, *others):
             if (record := decode(row, FindingRecord)).group == name:
@@ -208,12 +235,10 @@ class _Round:
 
     def _record(self, rows: Sequence[Row]) -> None:
         """Onto each row as it is now: a pass may have changed it, and is then owed its own notice."""
-        placing = partial(notices.placing, remind_hours=self._policy.remind_after_hours)
         marked = {row: new for row in rows if (new := self._marked(row, decode(row, FindingRecord)))}
-        revised = [Row(row.key, encode(new), row.revision + 1, **placing(new)) for row, new in marked.items()]
-        if not self._table.swap_all(revised):
+        if not self._table.swap_all([self._revised(row, new) for row, new in marked.items()]):
             for row in marked:
-                self._store.revise(row.key, FindingRecord, partial(self._marked, row), placing)
+                self._store.revise(row.key, FindingRecord, partial(self._marked, row), self._placing)
         for row in rows:
             self._unrecorded.pop(row.key, None)
 
@@ -225,7 +250,7 @@ class _Round:
         if ended.was_a_blip(structs.replace(latest, told={})):
             # Once it has been told, it is an incident after all. The pass that closed it may not have stored that.
             self._table.write(ended.rows_for(new))
-        place = notices.placing(new, self._policy.remind_after_hours)
+        place = self._placing(new)
         is_in_place = (place.get("outbox", ""), int(place.get("due", 0))) == (row.outbox, row.due)
         return None if new == latest and is_in_place else new
 

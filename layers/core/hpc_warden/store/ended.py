@@ -18,7 +18,7 @@ _USUAL_DELAY_SECONDS = 120
 def was_a_blip(record: FindingRecord) -> bool:
     """It had to last before it was announced, and ended before that time was up, or about then."""
     wait, has_history = record.finding.announce_after, record.missed is not None or record.flapping is not None
-    if not wait or not record.closed_at or has_history:
+    if not wait or not record.closed_at or has_history or record.lasted:
         return False
     # A message about an outage also names those that have not lasted that long yet. And whoever was still waiting for
     # the end of an earlier failure is told of this one's.

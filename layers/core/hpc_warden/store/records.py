@@ -92,6 +92,8 @@ class FindingRecord(Struct, frozen=True, kw_only=True):
     group: str = ""
     """Findings of one group may be told in one message."""
     ack: Ack | None = None
+    lasted: bool = False
+    """It had to last before it was announced, and the notifier has set out to announce it."""
 
     @property
     def since(self) -> float:
