@@ -769,7 +769,11 @@ Resources:
         IgnorePublicAcls: true
         RestrictPublicBuckets: true
       LifecycleConfiguration:
-        Rules: [{Status: Enabled, Prefix: reports/, ExpirationInDays: 400}]
+        Rules:
+          - {Status: Enabled, Prefix: reports/, ExpirationInDays: 400, NoncurrentVersionExpiration: {NoncurrentDays: 400}}
+          - {Status: Enabled, Prefix: reports/, ExpiredObjectDeleteMarker: true}
+      # A report is evidence, so one that is written again or deleted is kept.
+      VersioningConfiguration: {Status: Enabled}
 
   BucketPolicy:
     Type: AWS::S3::BucketPolicy
