@@ -25,6 +25,8 @@ class Options:
     profile: str | None
     region: str | None
     role: str | None
+    rules: Path | None = None
+    verbose: bool = False
 
 
 def common(command: Callable[..., None]) -> Callable[..., None]:
@@ -36,11 +38,18 @@ def common(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--role", help="Role to assume in other accounts. Default: the spoke's, hpc-warden-read.")
     @wraps(command)
     def run(policy: Path | None, profile: str | None, region: str | None, role: str | None, **rest: Any) -> None:
-        command(Options(policy, profile, region, role), **rest)
+        of_some_commands = {name: rest.pop(name) for name in ("rules", "verbose") if name in rest}
+        command(Options(policy, profile, region, role, **of_some_commands), **rest)
 
     return run
 
 
+rules_option = click.option(
+    "--rules",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder of your own checks, in Python. Never loaded unless named.",
+)
+verbose_option = click.option("--verbose", "-v", is_flag=True, help="Show everything in full, however long that is.")
 journal_option = click.option(
     "--journal",
     type=click.Path(dir_okay=False, path_type=Path),

@@ -23,6 +23,11 @@ def for_the_estate(options: Options) -> str:
     return flags(options) + (f" --region {shlex.quote(options.region)}" if options.region else "")
 
 
+def with_rules(options: Options) -> str:
+    """For the commands that take --rules, which `upgrade` does not."""
+    return for_the_estate(options) + (f" --rules {shlex.quote(str(options.rules))}" if options.rules else "")
+
+
 def from_any_folder(options: Options) -> Options:
     """A runbook is followed in its own folder, which has no policy.yaml."""
     policy = options.policy or Path("policy.yaml")

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from hpc_warden import VERSION
 from hpc_warden.model import Target
 from hpc_warden.model.changes import Change
 from hpc_warden.model.findings import Finding, Unread
@@ -43,6 +44,9 @@ class Report(Struct, frozen=True, kw_only=True):
     partition: str
     region: str = ""
     """Where the report was made."""
+    version: str = VERSION
+    policy: str = ""
+    """A digest of the policy that it was judged by. Empty if that is not known."""
     findings: list[Finding]
     """What needs attention first comes first."""
     exempt: list[Finding]
