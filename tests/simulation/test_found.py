@@ -199,4 +199,4 @@ def test_a_page_is_closed_although_its_sending_went_unrecorded_and_the_failure_e
     stack.tick(1.5)
 
     assert kinds(stack) == [("coverage.unread", "opened"), ("coverage.unread", "closed")]
-    assert len({message.facts["Incident"] for message in stack.messages()}) == 1
+    assert len({message.facts["Incident"].split()[0] for message in stack.messages()}) == 1

@@ -1,18 +1,27 @@
 """Quicker ways to write EC2's requests and read its replies. botocore's own are most of the time that a fleet takes."""
 
+import re
 from functools import lru_cache
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote_plus
 from xml.etree.ElementTree import Element
 
 from botocore.model import Shape, StructureShape
 from botocore.parsers import EC2QueryParser, ResponseParser, ResponseParserFactory
 
+_UNRESERVED = re.compile(r"[A-Za-z0-9_.~-]*")
+
 
 def encode_body(**event: Any) -> None:
     """botocore would encode a thousand ids once to sign them and again to send them."""
     request = event["params"]
-    request["body"] = urlencode(request["body"]).encode()
+    pairs = request["body"].items()
+    request["body"] = "&".join([f"{name}={_quoted(str(value))}" for name, value in pairs]).encode()
+
+
+def _quoted(value: str) -> str:
+    """Nearly all are ids, which need no quoting. The names come from the model, and never do."""
+    return value if _UNRESERVED.fullmatch(value) else quote_plus(value)
 
 
 class Parsers(ResponseParserFactory):

@@ -110,13 +110,10 @@ class _Round:
         return list(rows.values())
 
     def _lasted(self, record: FindingRecord | None) -> FindingRecord | None:
-        if (
-            record is None
-            or record.closed_at
-            or not ended.was_a_blip(structs.replace(record, closed_at=record.opened_at))
-        ):
+        if record is None or record.closed_at:
             return None
-        is_due = any(destination != EVENTS for destination in self._waiting(record))
+        may_be_a_blip = ended.was_a_blip(structs.replace(record, closed_at=record.opened_at))
+        is_due = may_be_a_blip and any(destination != EVENTS for destination in self._waiting(record))
         return structs.replace(record, lasted=True) if is_due else None
 
     def _revised(self, row: Row, new: FindingRecord) -> Row:
