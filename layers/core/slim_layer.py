@@ -59,8 +59,18 @@ _EDITS = {
     "botocore/compat.py": _WITH_IPV6_PATTERN | {r"(?<=^IPV6_ADDRZ_RE = )re\.compile": "_Ipv6Pattern"},
     "urllib3/util/url.py": _WITH_IPV6_PATTERN
     | {rf"(?<=^_{name}_RE = )re\.compile": "_Ipv6Pattern" for name in ("IPV6", "IPV6_ADDRZ", "BRACELESS_IPV6_ADDRZ")},
-    # Windows' registry, HTTP/2 and X-Ray.
-    "dateutil/tz/tz.py": {r"from \.win import tzwin, tzwinlocal": "raise ImportError"},
+    # A function has no config file.
+    "botocore/configloader.py": {
+        r"^import configparser\n": "",
+        r"^( +)cp = configparser\.": r"\1import configparser\n\g<0>",
+    },
+    # Windows' registry, dateutil's named time zones, HTTP/2 and X-Ray.
+    "dateutil/tz/tz.py": {
+        r"from \.win import tzwin, tzwinlocal": "raise ImportError",
+        r"^from \.\. import _tzdata_impl\n": "",
+        r"^( +)with _tzdata_impl\.": r"\1from .. import _tzdata_impl\n\g<0>",
+        r"^( +)valid_zones = set\(_tzdata_impl\.": r"\1from .. import _tzdata_impl\n\g<0>",
+    },
     "urllib3/http2/__init__.py": {r"^from importlib\.metadata import version\n": ""},
     "aws_lambda_powertools/__init__.py": {r"^from aws_lambda_powertools\.tracing import Tracer\n": ""},
     # The same characters, listed and not negated, which is far quicker to compile.
