@@ -34,7 +34,7 @@ class FailedJobs(Section, frozen=True):
     except_queues: Annotated[tuple[str, ...], Key("Queues to leave out, by name or glob", must.NAME)] = ()
     at_least: Annotated[int, Key("How many failures with one cause, in six hours, make a finding", must.COUNT)] = 5
     at_least_by_queue: Annotated[
-        dict[str, int], Key("That number for particular queues, by name or glob", must.COUNT, keys=must.NAME)
+        dict[str, int], Key("Another `at_least` for particular queues, by name or glob", must.COUNT, keys=must.NAME)
     ] = {}
 
     def threshold(self, queue: str) -> int | None:
@@ -66,7 +66,7 @@ class RouteMatch(Section, frozen=True):
     owner: Annotated[
         _Globs,
         Key(
-            "Owners or globs, in any case. `none` is what has no owner",
+            "Owners or globs, ignoring case. `none` matches resources that have no owner",
             Like(r"[^,]*[^,\s][^,]*", "one owner; write several as a list, like [a, b]", fold=False),
             unset="all",
             if_blank=_SENDS_MORE,
@@ -74,7 +74,9 @@ class RouteMatch(Section, frozen=True):
             text="tag",
         ),
     ] = ()
-    severity: Annotated[Severity | None, Key("The least severity", unset="any", if_blank=_SENDS_MORE)] = None
+    severity: Annotated[Severity | None, Key("The lowest severity that matches", unset="any", if_blank=_SENDS_MORE)] = (
+        None
+    )
     platform: Annotated[_Globs, _part("Platforms", must.PLATFORM)] = ()
     account: Annotated[_Globs, _part("Account ids or globs", must.ACCOUNT_OR_GLOB)] = ()
     region: Annotated[_Globs, _part("Regions or globs", must.region_or_glob)] = ()
@@ -103,9 +105,9 @@ class Route(Section, frozen=True):
         tuple[str, ...],
         Key("Email addresses and SNS topic ARNs", must.address_or_topic, if_empty="give an address or a topic"),
     ]
-    match: Annotated[RouteMatch, Key("Which messages", unset="all", if_blank=_SENDS_MORE)] = RouteMatch()
+    match: Annotated[RouteMatch, Key("Which messages the route gets", unset="all", if_blank=_SENDS_MORE)] = RouteMatch()
     pager: Annotated[
-        bool, Key("Whether it leads to a pager, which gets no digest or change, and hears the end of every incident")
+        bool, Key("Whether it leads to a pager, which gets no digests or changes, and is told of every ending")
     ] = False
 
 
@@ -115,12 +117,13 @@ class Notifications(Section, frozen=True):
     owner_tag: Annotated[
         str,
         Key(
-            "The tag key that names a resource's owner, in any case. The nearest resource that has it wins",
+            "The tag key that names the owner, ignoring case. A resource without it has its parent's owner",
             Like(r".{1,128}", "a tag key", fold=False),
         ),
     ] = "Owner"
     routes: Annotated[
-        tuple[Route, ...], Key("Every route that matches gets the message. The stack's own topics get them all")
+        tuple[Route, ...],
+        Key("Further destinations. Every route that matches gets the message, as do the stack's topics"),
     ] = ()
     remind_after_hours: Annotated[int, Key("Hours between reminders of a lasting failure; 0 for none")] = 24
     failed_jobs: Annotated[FailedJobs, Key("Which failed jobs are reported")] = FailedJobs()

@@ -36,14 +36,14 @@ def day_of(at: float) -> date:
 class TagPolicy(Section, frozen=True):
     """A tag that clusters carry and pass down."""
 
-    required: Annotated[bool, Key("Whether a cluster without it is a finding")] = True
+    required: Annotated[bool, Key("Whether a cluster that lacks the key is reported")] = True
     pattern: Annotated[
         str | None, Key("A regular expression that the whole value must match", must.regular_expression, text="tag")
     ] = None
     allowed: Annotated[
         tuple[str, ...],
         Key(
-            "The values that it may have. With neither this nor `pattern`, any value that is not blank",
+            "The values allowed. With neither this nor `pattern`, any value that is not blank is allowed",
             Like(r"(?s)[^,]*", "one value; write several as a list, like [a, b]", fold=False),
             if_empty="list the values, or leave it out to allow any",
             text="tag",
@@ -52,7 +52,7 @@ class TagPolicy(Section, frozen=True):
     default: Annotated[
         str | None,
         Key(
-            "Written on a cluster that lacks the key. It never replaces someone's value, even with `overwrite`",
+            "The value for a cluster that lacks the key. It never replaces someone's value, even with `overwrite`",
             must.tag_value,
         ),
     ] = None
@@ -154,15 +154,15 @@ class VersionPolicy(Section, frozen=True):
 class Versions(Section, frozen=True):
     """Which software and hardware is approved."""
 
-    parallelcluster: Annotated[VersionPolicy, Key("The version of the cluster and of its cookbook")] = VersionPolicy(
-        minimum="3.16.1"
+    parallelcluster: Annotated[VersionPolicy, Key("The approved version of a cluster and its cookbook")] = (
+        VersionPolicy(minimum="3.16.1")
     )
-    slurm: Annotated[VersionPolicy, Key("Slurm's major version, such as `25.11`")] = VersionPolicy()
-    warn_days: Annotated[int, Key("Days of notice before support, an AMI, a reservation or a key ends")] = 90
+    slurm: Annotated[VersionPolicy, Key("The approved major version of Slurm, such as `25.11`")] = VersionPolicy()
+    warn_days: Annotated[int, Key("Days of warning before the end of support, or of an AMI, reservation or key")] = 90
     end_of_life: Annotated[
         dict[Product, dict[str, date]],
         Key(
-            "Dates by product and release line, which add to or correct the built-in ones",
+            "End-of-support dates, by product and release line. They add to or correct the built-in ones",
             keys=Like(r"[0-9]{1,4}\.[0-9]{1,4}", "a release line, like 26.11"),
         ),
     ] = {}
@@ -209,7 +209,7 @@ class ClusterPolicy(Section, frozen=True):
     queues: Annotated[
         dict[str, tuple[str, ...]],
         Key(
-            "For each queue, its groups, by name or glob. Where groups are tried in order, in that order",
+            "The groups that each queue must have, by name or glob, in the order in which to try them",
             must.NAME,
             keys=Like(r"[^\s,*?\[]+", "a queue's name (queues cannot be globs)", fold=False),
         ),
@@ -225,7 +225,7 @@ class ClusterPolicy(Section, frozen=True):
     tags: Annotated[
         dict[str, str],
         Key(
-            "For keys of the top level's `tags`, this cluster's own `default`",
+            "This cluster's own `default` for keys of the top-level `tags`",
             must.tag_value,
             keys=must.tag_key,
         ),
@@ -233,13 +233,13 @@ class ClusterPolicy(Section, frozen=True):
     storage: Annotated[
         tuple[str, ...],
         Key(
-            "File systems and volumes from outside its stack that this cluster alone pays for, and so tags",
+            "Ids of storage outside the cluster's stack that it alone pays for. They get its tags",
             Like(r"(fs|fc|fsvol|vol|cr)-[0-9a-f]{8,21}", "the id of a file system, cache, volume or reservation"),
         ),
     ] = ()
     stage: Annotated[int | None, Key("AMI rolls take lower stages first", unset="last")] = None
-    window: Annotated[Window | None, Key("Replaces the top level's `window`, key by key")] = None
-    versions: Annotated[Versions, Key("Replaces the top level's `versions`, key by key")] = Versions()
+    window: Annotated[Window | None, Key("Overrides the top-level `window`, key by key")] = None
+    versions: Annotated[Versions, Key("Overrides the top-level `versions`, key by key")] = Versions()
     override_stacks: Annotated[bool, Key("Whether to change resources that CloudFormation owns")] = False
     continue_: Annotated[bool, Key("Whether later entries that match supply the keys that this one leaves out")] = False
     given: Given = ()
@@ -270,7 +270,7 @@ class Limits(Section, frozen=True):
     """Caps on the whole estate. Tags are not counted."""
 
     changes_per_hour: Annotated[
-        int, Key("The most changes across the estate in any 60 minutes. Tags are not counted")
+        int, Key("The most changes in any 60 minutes, over all clusters. Tags are not counted")
     ] = 20
 
 
@@ -291,7 +291,9 @@ class Exemption(Section, frozen=True):
         tuple[str, ...],
         Key("Globs for the finding's resource, such as one queue", must.NAME, unset="all", if_blank=_EXEMPTS_MORE),
     ] = ("*",)
-    until: Annotated[date | None, Key("Its last day, in UTC", if_blank=_EXEMPTS_MORE)] = None
+    until: Annotated[
+        date | None, Key("The last day on which the exemption applies, in UTC", if_blank=_EXEMPTS_MORE)
+    ] = None
 
 
 class Policy(Section, frozen=True, dict=True):
@@ -304,7 +306,7 @@ class Policy(Section, frozen=True, dict=True):
     accounts: Annotated[
         tuple[str, ...],
         Key(
-            "Account ids, organisational units (`ou-...`) or a root (`r-...`), watched beside this account",
+            "Further accounts to watch: account ids, organisational units (`ou-...`) or a root (`r-...`)",
             Like(
                 r"[0-9]{12}|ou-[0-9a-z]{4,32}-[0-9a-z]{8,32}|r-[0-9a-z]{4,32}",
                 "a 12-digit account id, an organisational unit (ou-...) or a root (r-...)",
@@ -320,16 +322,14 @@ class Policy(Section, frozen=True, dict=True):
     ] = {}
     clusters: Annotated[
         tuple[ClusterPolicy, ...],
-        Key(
-            "What is declared for particular clusters. The first entry that matches applies, unless it says `continue`"
-        ),
+        Key("Settings for particular clusters. Only the first entry that matches applies, unless it says `continue`"),
     ] = ()
     versions: Annotated[Versions, Key("Which software and hardware is approved")] = Versions()
     window: Annotated[Window | None, Key("When AMI rolls and fleet stops may start", unset="any time")] = None
     limits: Annotated[Limits, Key("Caps on changes")] = Limits()
     notifications: Annotated[Notifications, Key("Who is told, how often, and of which failed jobs")] = Notifications()
     exemptions: Annotated[
-        tuple[Exemption, ...], Key("Rules to silence, each with a reason. Their changes are held too")
+        tuple[Exemption, ...], Key("Rules to turn off for some clusters or resources, each with a reason")
     ] = ()
 
     @property
