@@ -64,6 +64,8 @@ def deploy(aws):
 def cli(aws, clock, tmp_path, monkeypatch):
     """Runs a command in an empty folder. While it waits, the clock moves and no time passes."""
     monkeypatch.chdir(tmp_path)
+    # So that a sentence can be looked for whole. tests/terminal has the widths that people use.
+    monkeypatch.setenv("COLUMNS", "2000")
     monkeypatch.setenv("HPC_WARDEN_JOURNAL", str(tmp_path / "journal.db"))
     monkeypatch.setattr("time.sleep", lambda seconds: clock.shift(seconds * 10))
 

@@ -3,7 +3,6 @@
 import time
 from typing import Any
 
-import click
 from msgspec import structs
 
 from hpc_warden.aws.operations import chunks
@@ -18,6 +17,7 @@ from hpc_warden.text import counted, moment, printable, quoted, timestamp
 from hpc_warden_cli.deployment import Deployment, echo_json, find_stack
 from hpc_warden_cli.errors import plain_errors
 from hpc_warden_cli.options import FINE, Options, Stop
+from hpc_warden_cli.terminal import say
 
 _SHORTEST_ID = 6
 _MOST_SHOWN = 20
@@ -44,7 +44,7 @@ def run_ack(options: Options, stack: str, id_: str, form: str, note: str, second
     lines += [f"And {counted(len(findings) - _MOST_SHOWN, 'more finding')}."] if findings[_MOST_SHOWN:] else []
     until = f"until {moment(ack.until)}, or " if ack.until else ""
     lines.append(f"No reminder is sent {until}until it gets worse. Its end is still told.")
-    click.echo("\n".join(map(printable, lines)))
+    say(*lines)
     return FINE
 
 

@@ -22,8 +22,8 @@ from hpc_warden.model.memory import Memory
 from hpc_warden.platforms.registry import action_of
 from hpc_warden.report import Report
 from hpc_warden.rules.checks import Proposal
-from hpc_warden.text import counted, digest, printable
-from hpc_warden_cli import output, tables, unplanned
+from hpc_warden.text import counted, digest
+from hpc_warden_cli import output, unplanned
 from hpc_warden_cli.errors import plain_errors
 from hpc_warden_cli.narrowing import has_change, rules_left_out
 from hpc_warden_cli.options import Options
@@ -33,6 +33,9 @@ from hpc_warden_cli.scan import exit_code, left_out, read_estate, report_of, res
 from hpc_warden_cli.scope import Scope
 from hpc_warden_cli.source import Source
 from hpc_warden_cli.state import warden_for
+from hpc_warden_cli.tables import changes as changes_table
+from hpc_warden_cli.tables.folding import View
+from hpc_warden_cli.terminal import say
 from hpc_warden_cli.walk import THREADS
 
 MOST_BLIND_READS = 5
@@ -64,7 +67,7 @@ def run_apply(
     results = read_estate(warden, scope, roll, partial(_keep, warden))
     report = structs.replace(report_of(warden, options, scope, results.values()), roll=roll.steps(results.values()))
     left = left_out(warden, report, results.values())
-    table = partial(tables.changes, options=options, unplanned=left, scope=scope, for_versions="versions" in only)
+    table = partial(changes_table.show, view=View.of_plan(options, scope, source, only), unplanned=left, duties=only)
     planned = sum(change.state == "planned" for change in report.changes)
     if planned and not (yes or _agreed(report, planned, table)):
         click.echo("Nothing was changed.", err=True)
@@ -102,10 +105,14 @@ def _carry_out(
 ) -> dict[Target, Result]:
     interrupted = Event()
     todo = [result for result in results.values() if any(change.state == "planned" for change in result.changes)]
-    with ThreadPoolExecutor(THREADS) as pool:
+    with output.progress("Changing clusters") as advance, ThreadPoolExecutor(THREADS) as pool:
         try:
             ended = pool.map(lambda shown: _Run(warden, scope, roll, shown, deadline, interrupted).to_the_end(), todo)
-            return {result.overview.target: result for result in ended}
+            done = {}
+            for result in ended:
+                done[result.overview.target] = result
+                advance(len(done), len(todo))
+            return done
         finally:
             # On Ctrl-C, no thread may go on to its next change.
             interrupted.set()
@@ -176,7 +183,9 @@ class _Run:
     def _record(self, change: Change) -> None:
         self._outcomes[_intent(change)] = change
         self._todo.discard(_intent(change))
-        click.echo(printable(f"{self._target.name}/{change.resource}: {change.duty} {change.state}"), err=True)
+        # There may be thousands of tag changes, and the table at the end counts them.
+        if not change.is_about_tags or change.state == "failed":
+            say(f"{self._target.name}/{change.resource}: {change.duty} {change.state}", errors=True)
 
     def _await(self, entries: list[Entry]) -> bool:
         """True once a read shows how one of the entries has ended."""

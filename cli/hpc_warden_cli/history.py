@@ -4,7 +4,6 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import TypeVar
 
-import click
 from msgspec import Struct, structs
 
 from hpc_warden.model import Target
@@ -24,6 +23,7 @@ from hpc_warden_cli.options import FINE, UNREAD, Options, Stop
 from hpc_warden_cli.records import Records, Unlisted, open_records
 from hpc_warden_cli.scope import Scope
 from hpc_warden_cli.source import Source
+from hpc_warden_cli.terminal import say
 
 T = TypeVar("T", Entry, Decision)
 
@@ -80,7 +80,7 @@ def run_history(
     else:
         output.write(spreadsheet.of_texts(history_items.COLUMNS, map(history_items.as_row, shown.timeline)), None)
     if cut and form != "table":
-        click.echo(totals, err=True)
+        say(totals, errors=True)
     return FINE if is_certain else UNREAD
 
 
@@ -136,7 +136,7 @@ def _in_scope(
     )
     unsure = {each.target for each in overviews.values() if may_own(scope, each) and not owns(scope, each)}
     if unowned := sum(not each.owner and each.target in unsure and scope.reaches(each.target) for each in changes):
-        click.echo(f"Left out {counted(unowned, 'change')} whose owner could not be read.", err=True)
+        say(f"Left out {counted(unowned, 'change')} whose owner could not be read.", errors=True)
     return found, is_certain and not unowned
 
 
@@ -152,7 +152,7 @@ def _known(records: Records, scope: Scope, everything: _History, stored: list[Ov
     try:
         watched = records.watched(scope)
     except Unlisted as error:
-        click.echo(f"The journal alone cannot tell all that {scope} matches: {error}", err=True)
+        say(f"The journal alone cannot tell all that {scope} matches: {error}", errors=True)
         return past, False
     known = Known({*past.accounts, *watched.accounts}, [*past.clusters, *watched.clusters], watched.gaps)
     return known, matching.check_names(scope, known)

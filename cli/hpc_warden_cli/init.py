@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-import click
 from msgspec import structs
 
 from hpc_warden import policy_file
@@ -22,6 +21,7 @@ from hpc_warden_cli.connection import connect
 from hpc_warden_cli.draft import SCHEMA_FILE, describe, draft
 from hpc_warden_cli.journal_file import FileRows
 from hpc_warden_cli.options import FINE, UNREAD, Options, Stop
+from hpc_warden_cli.terminal import say
 from hpc_warden_cli.validate import load_policy
 from hpc_warden_cli.walk import Walk
 
@@ -48,11 +48,9 @@ def run_init(options: Options, path: Path | None, force: bool, regions: Sequence
     if destination and not (beside := destination.with_name(SCHEMA_FILE)).exists():
         output.write(schema.render(), beside)
     queues = counted(sum(len(entry.queues) for entry in written.clusters), "queue")
-    click.echo(
-        f"Declared {queues} of {counted(len(written.clusters), 'cluster')} in {listed(scope.regions)}.", err=True
-    )
+    say(f"Declared {queues} of {counted(len(written.clusters), 'cluster')} in {listed(scope.regions)}.", errors=True)
     for gap in unread:
-        click.echo(printable(f"Could not read {describe(gap)}"), err=True)
+        say(f"Could not read {describe(gap)}", errors=True)
     return UNREAD if unread else FINE
 
 

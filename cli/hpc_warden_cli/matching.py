@@ -4,14 +4,13 @@ from collections.abc import Collection
 from dataclasses import replace
 from difflib import get_close_matches
 
-import click
-
 from hpc_warden.platforms.catalogue import all_rules
 from hpc_warden.platforms.registry import PLUGINS
 from hpc_warden.text import listed, printable
 from hpc_warden_cli.narrowing import Known, hides_clusters, may_own, owner_is_unread, owners_in
 from hpc_warden_cli.options import Stop
 from hpc_warden_cli.scope import Scope, matches
+from hpc_warden_cli.terminal import say
 
 
 def check_words(scope: Scope) -> None:
@@ -26,7 +25,7 @@ def check_names(scope: Scope, known: Known) -> bool:
     """False, with a warning, if something matches nothing that was read and yet may match what was not."""
     problems = doubts(scope, known)
     for problem in problems:
-        click.echo(f"Not all could be read, so this is not certain: {problem}", err=True)
+        say(f"Not all could be read, so this is not certain: {problem}", errors=True)
     return not problems
 
 

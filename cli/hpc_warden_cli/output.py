@@ -8,7 +8,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 from rich.console import Console
@@ -16,6 +18,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from hpc_warden.report import Report
 from hpc_warden.report.formats import FORMATS
+from hpc_warden_cli import terminal
 from hpc_warden_cli.options import Stop
 
 Table = Callable[[Report, Console], None]
@@ -23,9 +26,13 @@ Table = Callable[[Report, Console], None]
 _LOG_SECONDS = 5
 
 
-def console(*, errors: bool = False, file: io.StringIO | None = None) -> Console:
-    """With markup and emoji off, since it prints other people's text."""
-    return Console(stderr=errors, file=file, markup=False, emoji=False, highlight=False)
+def console(*, errors: bool = False) -> Console:
+    return _console(terminal.columns(), stderr=errors)
+
+
+def _console(width: int, **settings: Any) -> Console:
+    """With markup and emoji off, since it prints other people's text. Rich heeds a width only beside a height."""
+    return Console(width=width, height=24, markup=False, emoji=False, highlight=False, **settings)
 
 
 @contextmanager
@@ -122,10 +129,16 @@ def _keep_access(file: Path, old: os.stat_result) -> None:
 
 
 def emit(report: Report, form: str, path: Path | None, table: Table) -> None:
-    if form != "table":
-        write(FORMATS[form].render(report), path)
-    elif path:
-        table(report, console(file=(buffer := io.StringIO())))
-        write(buffer.getvalue(), path)
+    if form == "table":
+        draw(partial(table, report), path)
     else:
-        table(report, console())
+        write(FORMATS[form].render(report), path)
+
+
+def draw(table: Callable[[Console], None], path: Path | None) -> None:
+    if path is None:
+        table(console())
+        return
+    buffer = io.StringIO()
+    table(_console(terminal.columns(for_a_file=True), file=buffer, force_terminal=False))
+    write(buffer.getvalue(), path)

@@ -4,8 +4,6 @@ import time
 from fnmatch import fnmatchcase
 from itertools import product
 
-import click
-
 from hpc_warden.model import Target
 from hpc_warden.model.changes import Hold
 from hpc_warden.store import contents, decisions
@@ -22,6 +20,7 @@ from hpc_warden_cli.options import FINE, UNREAD, Options, Stop
 from hpc_warden_cli.records import Records, Unlisted, open_records
 from hpc_warden_cli.scope import Globs, Scope
 from hpc_warden_cli.source import Source
+from hpc_warden_cli.terminal import say
 
 
 @plain_errors()
@@ -43,11 +42,11 @@ def run_pause(options: Options, source: Source, scope: Scope, form: str, reason:
         decisions.record(store, Decision(kind="pause", at=now, by=by, reason=reason, until=until, pause=pause))
     for pause in earlier:
         if row_name(pause) in new:
-            click.echo(f"This replaces the pause of {pauses.terms(pause)}", err=True)
+            say(f"This replaces the pause of {pauses.terms(pause)}", errors=True)
     if form == "json":
         echo_json(**pauses.fields(store.pauses(now)))
     else:
-        _say(*map(pauses.describe, new.values()), *_effects(records, scope, clusters))
+        say(*map(pauses.describe, new.values()), *_effects(records, scope, clusters))
     return FINE if is_certain else UNREAD
 
 
@@ -78,7 +77,7 @@ def _clusters_in(records: Records, scope: Scope) -> tuple[list[Target], bool]:
     try:
         known = records.watched(scope)
     except Unlisted as error:
-        click.echo(f"{scope} was not checked against your clusters: {error}", err=True)
+        say(f"{scope} was not checked against your clusters: {error}", errors=True)
         return [], True
     is_certain = matching.check_names(scope, known)
     return [cluster.target for cluster in known.clusters if scope.reaches(cluster.target)], is_certain
@@ -97,7 +96,7 @@ def run_resume(options: Options, source: Source, scope: Scope, form: str, change
         lines = [_release(records, holds, change, reason)]
     left, held = records.store.pauses(time.time()), [hold.entry for hold in holds if hold.entry != change]
     if form == "json":
-        click.echo("\n".join(map(printable, lines)), err=True)
+        say(*lines, errors=True)
         echo_json(**pauses.fields(left), held=held)
     else:
         for pause in left:
@@ -107,7 +106,7 @@ def run_resume(options: Options, source: Source, scope: Scope, form: str, change
             lines.append(
                 f"Still held by an undo: {listed(held)}. {records.command('resume --change ID')} releases one."
             )
-        _say(*lines)
+        say(*lines)
     return FINE if is_certain else UNREAD
 
 
@@ -179,7 +178,3 @@ def _release(records: Records, holds: dict[Hold, set[str]], change: str, reason:
     # A hold may outlast its change's entry.
     decisions.record(store, about_change(release, entry) if entry else release)
     return f"Released {change}: it is made again if the policy still calls for it."
-
-
-def _say(*lines: str) -> None:
-    click.echo("\n".join(printable(line) for line in lines if line))

@@ -27,7 +27,7 @@ from hpc_warden.rules.cost_tags import INACTIVE
 from hpc_warden.store import rolls
 from hpc_warden.store.records import FindingRecord
 from hpc_warden.text import digest, listed
-from hpc_warden_cli import matching, narrowing, output, screening, tables, unplanned
+from hpc_warden_cli import matching, narrowing, output, screening, unplanned
 from hpc_warden_cli.errors import plain_errors
 from hpc_warden_cli.narrowing import has_change, may_own, owns, rules_left_out
 from hpc_warden_cli.options import FINE, FOUND, UNREAD, Options
@@ -36,6 +36,10 @@ from hpc_warden_cli.rolling import Roll
 from hpc_warden_cli.scope import Scope, matches
 from hpc_warden_cli.source import Source
 from hpc_warden_cli.state import warden_for
+from hpc_warden_cli.tables import changes as changes_table
+from hpc_warden_cli.tables import findings as findings_table
+from hpc_warden_cli.tables.folding import View
+from hpc_warden_cli.terminal import say
 from hpc_warden_cli.upgrade import again
 from hpc_warden_cli.walk import Walk
 
@@ -103,7 +107,7 @@ def read_estate(
         results = {target: r for target, r in results.items() if target.is_account or may_own(scope, r.overview)}
     if all(target.is_account and not result.overview.unread for target, result in results.items()):
         accounts = listed([target.account for target in results if scope.reaches(target)])
-        output.console(errors=True).print(f"No cluster in {accounts}, in {listed(warden.regions)}.", soft_wrap=True)
+        say(f"No cluster in {accounts}, in {listed(warden.regions)}.", errors=True)
     return _rationed(warden, roll.hold_back(results))
 
 
@@ -147,7 +151,8 @@ def run_scan(
     billing = not scope.picks_clusters and scope.has(Target.of_account(warden.access.account), "", [INACTIVE.id])
     depth = structs.replace(warden.depth, ask_slurm=slurm, waste=waste, billing=billing, commons=Commons())
     warden = structs.replace(warden, depth=depth, prices=PriceBook())
-    show = partial(output.emit, form=form, path=path, table=partial(tables.findings, scope=scope, options=options))
+    table = partial(findings_table.show, view=View.of_scan(options, scope, slurm))
+    show = partial(output.emit, form=form, path=path, table=table)
     if compares:
         report = _compared_with_the_last(warden, options, scope, show)
     else:
@@ -196,12 +201,8 @@ def run_plan(
     results = read_estate(warden, scope, roll).values()
     report = structs.replace(report_of(warden, options, scope, results), roll=roll.steps(results))
     left = left_out(warden, report, results)
-    output.emit(
-        report,
-        form,
-        path,
-        partial(tables.changes, options=options, unplanned=left, scope=scope, for_versions="versions" in only),
-    )
+    view = View.of_plan(options, scope, source, only)
+    output.emit(report, form, path, partial(changes_table.show, view=view, unplanned=left, duties=only))
     return exit_code(report, unplanned.faults_the_policy(left))
 
 

@@ -19,6 +19,8 @@ from hpc_warden_cli.narrowing import has_change, known_to_stack, narrowed
 from hpc_warden_cli.options import Options
 from hpc_warden_cli.scan import exit_code, has_finding
 from hpc_warden_cli.scope import Scope
+from hpc_warden_cli.tables import findings as findings_table
+from hpc_warden_cli.tables.folding import View
 from hpc_warden_cli.upgrade import again
 
 # It runs every minute, though not to the second, and at least every fifth run leaves a trace.
@@ -97,5 +99,5 @@ def run_status(options: Options, stack: str, scope: Scope, form: str, fail_on: s
         for hold, subject in holds.items():
             release = deployment.command(f"resume --change {hold.entry}")
             tables.row(console, "held", subject, aside=f"Undone at {moment(hold.at)}. {release} releases it.")
-        tables.findings(report, console, scope, options=options)
+        findings_table.show(report, console, View.of_status(options, scope, stack, since))
     return exit_code(report, has_finding(report, fail_on))

@@ -2,8 +2,6 @@
 
 import time
 
-import click
-
 from hpc_warden.actions.base import CannotTell, CannotUndo
 from hpc_warden.engine import undo
 from hpc_warden.engine.warden import Warden
@@ -25,6 +23,7 @@ from hpc_warden_cli.journal_file import local_store
 from hpc_warden_cli.options import FINE, FOUND, UNREAD, Options, Stop
 from hpc_warden_cli.source import Source, region_in
 from hpc_warden_cli.state import local_options, with_state
+from hpc_warden_cli.terminal import say
 
 
 @plain_errors()
@@ -39,7 +38,7 @@ def run_undo(options: Options, source: Source, form: str, id_: str, reason: str,
     except CannotUndo as error:
         code = UNREAD if isinstance(error, CannotTell) else FOUND
         raise Stop(printable(f"cannot undo {id_}: {error}"), code) from None
-    click.echo(f"Sent as {sent.id}. Waiting for a read to confirm it; the hold stays if you stop waiting.", err=True)
+    say(f"Sent as {sent.id}. Waiting for a read to confirm it; the hold stays if you stop waiting.", errors=True)
     ended, code = _outcome(warden, sent, time.time() + timeout)
     if form == "json":
         echo_json(changes=[public_change(ended)])
@@ -107,5 +106,5 @@ def _outcome(warden: Warden, entry: Entry, deadline: float) -> tuple[Entry, int]
         if entry.change.state != "sent":
             return entry, FINE if entry.change.state == "applied" else FOUND
         if time.time() > deadline or blind == MOST_BLIND_READS:
-            click.echo(printable(f"Not confirmed: {why}. The next pass or `apply` records the outcome."), err=True)
+            say(f"Not confirmed: {why}. The next pass or `apply` records the outcome.", errors=True)
             return entry, UNREAD if blind else FOUND

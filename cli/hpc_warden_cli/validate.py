@@ -10,6 +10,7 @@ from hpc_warden.policy import Policy
 from hpc_warden.tag_limits import METADATA_KEY, renaming
 from hpc_warden.text import counted, printable
 from hpc_warden_cli.options import Options, Stop
+from hpc_warden_cli.terminal import say
 
 _DEFAULT = Path("policy.yaml")
 
@@ -23,7 +24,7 @@ def _load(path: Path) -> Policy:
 
 def load_policy(options: Options) -> Policy:
     if options.policy is None and not _DEFAULT.exists():
-        click.echo("No policy.yaml here: checking health and versions only.", err=True)
+        say("No policy.yaml here: checking health and versions only.", errors=True)
         return Policy()
     return _load(options.policy or _DEFAULT)
 
@@ -43,9 +44,9 @@ def run_validate(options: Options, form: str) -> None:
         if not METADATA_KEY.fullmatch(key)
     ]
     for warning in warnings:
-        click.echo(printable(f"Warning: {warning}"), err=True)
+        say(f"Warning: {warning}", errors=True)
     if form == "json":
         more = {"warnings": warnings} if warnings else {}
         click.echo(json.dumps({"schema": 1, "policy": str(path), "valid": True, **more}))
     else:
-        click.echo(f"{path} is valid: {', '.join(counted(number, noun) for noun, number in counts.items())}.")
+        say(f"{path} is valid: {', '.join(counted(number, noun) for noun, number in counts.items())}.")

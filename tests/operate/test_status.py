@@ -17,7 +17,7 @@ def healthy(operated, site):
 def test_a_healthy_stack_is_fine(healthy, ask, cli):
     status = ask("status")
     assert (status.code, status.duties, status.clusters, status.stale, status.unread) == (0, ["tags"], 1, False, [])
-    assert "1 cluster: 0 critical, 0 warning" in cli("status").stdout
+    assert "1 cluster: 1 unverified\n  findings  0 critical, 0 warning" in cli("status").stdout
 
 
 def test_findings_set_the_exit_code(operated, drifted, ask):
@@ -31,7 +31,7 @@ def test_findings_set_the_exit_code(operated, drifted, ask):
 def test_a_stale_sweep_is_not_fine(healthy, ask, cli, minutes, code):
     healthy.wait(minutes * 60)
     assert ask("status").code == code
-    assert ("1 unread" in cli("status").stdout) == bool(code)
+    assert ("1 part could not be read" in cli("status").stdout) == bool(code)
 
 
 def test_a_stack_that_has_never_run_is_not_fine(operated, cli):

@@ -78,7 +78,8 @@ def test_a_cluster_that_cannot_be_read_gets_no_guide(aws, site, cli):
     assert (result.exit_code, result.stdout, "AccessDenied" in result.stderr) == (3, "", True)
 
 
-def test_the_command_comes_last_and_unbroken_and_nothing_is_changed(aws, site, cli):
+def test_the_command_comes_last_and_unbroken_and_nothing_is_changed(aws, site, cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
     site.batch.environment("cpu", image_type="ECS_AL2", strategy="BEST_FIT")
     aws.calls.clear()
 

@@ -1,9 +1,9 @@
 """The result of `check`: as a table, JSON, SARIF or GitHub's annotations."""
 
-import io
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from hpc_warden.rules.coverage import UNREAD
 from hpc_warden.text import counted, digest, printable
 from hpc_warden_cli import output, tables
 from hpc_warden_cli.check.subject import Located
+from hpc_warden_cli.tables.fixes import Fixes
 
 _SARIF_LEVELS = {"critical": "error", "warning": "warning", "info": "note"}
 _GITHUB_LEVELS = {"critical": "error", "warning": "warning", "info": "notice"}
@@ -37,11 +38,8 @@ Results = Sequence[Checked]
 
 
 def emit(results: Results, form: str, path: Path | None) -> None:
-    if form == "table" and path is None:
-        _table(results, output.console())
-    elif form == "table":
-        _table(results, output.console(file=(buffer := io.StringIO())))
-        output.write(buffer.getvalue(), path)
+    if form == "table":
+        output.draw(partial(_table, results), path)
     elif form == "github":
         output.write("".join(f"{line}\n" for line in _annotations(results)), path)
     else:
@@ -49,6 +47,7 @@ def emit(results: Results, form: str, path: Path | None) -> None:
 
 
 def _table(results: Results, console: Console) -> None:
+    fixes = Fixes(each.finding.remedy for result in results for each in result.findings)
     for result in results:
         if result.unread:
             tables.heading(console, result.file)
@@ -58,7 +57,8 @@ def _table(results: Results, console: Console) -> None:
         tables.heading(console, f"{result.file}  ({result.kind}{nothing})")
         for each in sorted(result.findings, key=lambda each: -SEVERITIES.index(each.finding.severity)):
             finding, where = each.finding, f"{each.file}:{each.line}" if each.line else each.address or each.file
-            tables.row(console, finding.severity, f"{finding.rule}  {where}", finding.summary, f"Fix: {finding.remedy}")
+            fix = fixes.words_for(finding.remedy)
+            tables.row(console, finding.severity, f"{finding.rule}  {where}", finding.summary, fix)
     tables.heading(console, _totals(results))
 
 

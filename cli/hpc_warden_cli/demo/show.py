@@ -15,6 +15,7 @@ from hpc_warden.text import counted
 from hpc_warden_cli import output, tables
 from hpc_warden_cli.demo import estate
 from hpc_warden_cli.options import Options
+from hpc_warden_cli.tables import spend
 from hpc_warden_cli.validate import load_policy
 from hpc_warden_standin import Stack, deployed, slurm
 from hpc_warden_standin.stack import Message
@@ -118,7 +119,7 @@ def _spend(console: Console, stack: Stack, site: estate.Estate) -> None:
     tables.heading(console, "5. What it costs, at made-up prices")
     writes = sum(site.shared in str(call.params) for call in stack.estate_writes)
     console.print(f"  Writes to {site.shared}, which two clusters share: {writes}")
-    tables.spending(stack.report(), console)
+    spend.in_full(console, stack.report())
 
 
 def _again(console: Console, stack: Stack) -> None:

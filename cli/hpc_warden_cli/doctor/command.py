@@ -18,6 +18,7 @@ from hpc_warden_cli.doctor import dead_letters, destinations, outbox, progress, 
 from hpc_warden_cli.doctor.verdicts import Check, settled, unread
 from hpc_warden_cli.errors import plain_errors
 from hpc_warden_cli.options import FINE, FOUND, UNREAD, Options
+from hpc_warden_cli.tables.fixes import Fixes
 from hpc_warden_cli.walk import THREADS
 
 _BADGES = {"problem": "failed"}
@@ -88,11 +89,11 @@ def run_doctor(options: Options, stack: str, form: str, send_test: bool) -> int:
         rows = [{"check": check.name, "where": check.where} | to_builtins(verdict) for check, verdict in found]
         echo_json(stack=deployment.name, checks=rows)
     else:
-        console = output.console()
+        console, fixes = output.console(), Fixes(verdict.remedy for _, verdict in found)
         tables.heading(console, deployment.title)
         for check, verdict in found:
             title = f"{check.name} {check.where}".strip()
-            badge, fix = _BADGES.get(verdict.state, verdict.state), verdict.remedy and f"Fix: {verdict.remedy}"
+            badge, fix = _BADGES.get(verdict.state, verdict.state), fixes.words_for(verdict.remedy)
             tables.row(console, badge, f"{title}: {verdict.summary}", aside=fix)
         problems = counted(counts["problem"], "problem")
         tables.heading(console, f"{problems}, {counts['unread']:,} unread, {counts['fine']:,} fine")

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import click
 from msgspec import Struct, structs
 
 from hpc_warden import yaml_nodes
@@ -23,6 +22,7 @@ from hpc_warden_cli.scan import read_estate, report_of
 from hpc_warden_cli.scope import Scope
 from hpc_warden_cli.source import Source
 from hpc_warden_cli.state import warden_for
+from hpc_warden_cli.terminal import say
 from hpc_warden_cli.upgrade import again, batch, files, hyperpod, naming, parallelcluster, pcs, showing, table
 from hpc_warden_cli.upgrade.guide import Guide, Request
 from hpc_warden_cli.validate import load_policy
@@ -106,7 +106,7 @@ def _guide(warden: Warden, options: Options, scope: Scope, asked: Asked, name: s
     except Missing:
         raise _unread(target, request.context.unread) from None
     if asked.output and not guide.files:
-        click.echo("This guide has no files, so nothing was written to --output.", err=True)
+        say("This guide has no files, so nothing was written to --output.", errors=True)
     guide = structs.replace(
         guide,
         unread=[*guide.unread, *doubts],

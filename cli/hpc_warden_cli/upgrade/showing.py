@@ -1,8 +1,6 @@
 """A guide, for a terminal or as JSON."""
 
 import json
-import re
-import textwrap
 
 import msgspec
 from rich.console import Console
@@ -10,14 +8,11 @@ from rich.console import Console
 from hpc_warden.model import Target
 from hpc_warden.text import printable
 from hpc_warden_cli import output
-from hpc_warden_cli.tables import heading
+from hpc_warden_cli.tables import heading, paragraph
 from hpc_warden_cli.upgrade.files import Saved
 from hpc_warden_cli.upgrade.guide import Guide, Step
 
 _STYLES = {"done": "green", "now": "bold cyan", "waiting": "yellow", "blocked": "bold red", "later": "dim"}
-_WIDEST = 100
-# Stands in for the spaces within backticks while a paragraph is wrapped. `printable` lets none through.
-_GLUE = "\0"
 
 
 def show(guide: Guide, name: str, target: Target | None, saved: list[Saved], form: str) -> None:
@@ -30,7 +25,7 @@ def show(guide: Guide, name: str, target: Target | None, saved: list[Saved], for
     heading(console, f"{name}{place}")
     is_moving = guide.target not in ("", guide.version)
     paragraph(console, f"{guide.version or 'Unknown version'} -> {guide.target}" if is_moving else guide.version)
-    paragraph(console, guide.summary)
+    _paragraphs(console, guide.summary)
     if guide.steps:
         heading(console, "Steps")
     for number, step in enumerate(guide.steps, 1):
@@ -63,33 +58,21 @@ def _file(saved: Saved) -> str:
 
 
 def _step(console: Console, number: int, step: Step) -> None:
-    console.print(f"  {step.state:<8}", style=_STYLES[step.state], end="")
-    start = f"{number}. "
-    paragraph(console, step.title, start, 10 + len(start), used=10)
-    paragraph(console, step.text, indent=10 + len(start))
+    state, label = f"  {step.state:<8}", f"{number}. "
+    indent = len(state + label)
+    paragraph(console, label + step.title, state, indent, start_style=_STYLES[step.state])
+    _paragraphs(console, step.text, indent)
 
 
 def _points(console: Console, title: str, points: list[str]) -> None:
     if points:
         heading(console, title)
     for point in points:
-        paragraph(console, point, "  - ", 4)
+        first, _, rest = point.partition("\n")
+        paragraph(console, first, "  - ", 4)
+        _paragraphs(console, rest, 4)
 
 
-def paragraph(console: Console, text: str, start: str = "", indent: int = 0, used: int = 0) -> None:
-    """Never breaks what is in backticks, so that it can be pasted. `used` columns of the first line are taken."""
-    width, margin = max(40, min(console.width, _WIDEST)), " " * indent
-    first = " " * used + start if start else margin
-    lines: list[str] = []
+def _paragraphs(console: Console, text: str, indent: int = 0) -> None:
     for line in text.splitlines():
-        glued = re.sub(r"`[^`]*`", lambda found: found[0].replace(" ", _GLUE), printable(line))
-        lines += textwrap.wrap(
-            glued,
-            width,
-            initial_indent=margin if lines else first,
-            subsequent_indent=margin,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-    if lines:
-        console.print("\n".join(lines)[used:].replace(_GLUE, " "), soft_wrap=True)
+        paragraph(console, line, indent=indent)

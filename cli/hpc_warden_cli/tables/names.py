@@ -1,0 +1,56 @@
+"""What a terminal calls clusters and their resources."""
+
+from collections.abc import Iterable
+
+from hpc_warden.model.changes import Change
+from hpc_warden.model.findings import Finding, Unread
+from hpc_warden.report import Report
+from hpc_warden.report.standings import Place
+from hpc_warden_cli.tables.folding import grouped
+
+Placed = Finding | Change | Unread
+
+
+def place_of(item: Placed) -> Place:
+    return item.account, item.region, item.platform, item.cluster
+
+
+def whereabouts(item: Placed) -> str:
+    return f"({', '.join(filter(None, (item.platform, item.account, item.region)))})"
+
+
+def path(item: Finding | Change, cluster: str = "") -> str:
+    """`cluster` stands in for the cluster's bare name."""
+    cluster = cluster or item.cluster
+    if item.resource == "policy" and not item.platform:
+        return item.resource
+    return cluster if item.resource == item.cluster else f"{cluster}/{item.resource}"
+
+
+def count_clusters(items: Iterable[Placed]) -> int:
+    return len({place_of(item) for item in items if item.platform and item.cluster})
+
+
+class Names:
+    """Each cluster's name, with as much of its place as tells it from its namesakes."""
+
+    def __init__(self, report: Report) -> None:
+        targets = [cluster.target for cluster in report.clusters]
+        places = {(target.account, target.region, target.platform, target.name) for target in targets}
+        places |= {place_of(finding) for finding in report.findings}
+        self._labels: dict[Place, str] = {}
+        for name, namesakes in grouped(places, lambda place: place[-1]).items():
+            differs = [len(set(parts)) > 1 for parts in zip(*namesakes, strict=True)]
+            for place in namesakes:
+                telling = ", ".join(part for part, matters in zip(place, differs, strict=True) if part and matters)
+                self._labels[place] = f"{name} ({telling})" if telling else name
+
+    def cluster(self, place: Place) -> str:
+        return self._labels.get(place, place[-1])
+
+    def resource(self, item: Finding | Change) -> str:
+        return path(item, self.cluster(place_of(item)))
+
+    def resources(self, items: Iterable[Finding | Change]) -> list[str]:
+        """Each once."""
+        return list(dict.fromkeys(map(self.resource, items)))
