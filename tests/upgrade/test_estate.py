@@ -25,7 +25,7 @@ def test_the_most_pressing_comes_first_and_every_format_agrees(site, cli, ask):
     row = r"batch +ECS_AL2 +AL2023 +2026-06-30 +- +- +Update cpu in place"
     assert re.search(row, cli("upgrade").stdout)
     table = cli("scan", "--format", "html").stdout.partition('id="upgrades"')[2].partition("</table>")[0]
-    assert re.findall(r'scope="row">([^<]+)', table) == [name for name, _ in order]
+    assert re.findall(r'scope="row"><a [^>]*>([^<]+)', table) == [name for name, _ in order]
     assert "&lt;b&gt;ml" in table
     assert standings(ask("upgrade", "--cluster", "c-*")) == [("c-old", "behind")]
 

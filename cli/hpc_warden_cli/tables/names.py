@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from hpc_warden.model.changes import Change
 from hpc_warden.model.findings import Finding, Unread
 from hpc_warden.report import Report
-from hpc_warden.report.standings import Place
+from hpc_warden.report.naming import Place
 from hpc_warden_cli.tables.folding import grouped
 
 Placed = Finding | Change | Unread

@@ -1,12 +1,13 @@
 """Condenses a pass into what the report draws. Pure."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec import json, structs
 
 from hpc_warden import releases
 from hpc_warden.actions.base import JournalledAction
+from hpc_warden.engine.tag_coverage import tag_coverage
 from hpc_warden.model import facts
 from hpc_warden.model.changes import Change
 from hpc_warden.model.findings import Finding
@@ -16,20 +17,19 @@ from hpc_warden.model.verdicts import Subject
 from hpc_warden.platforms.registry import action_of, platform
 from hpc_warden.rules import mappings
 from hpc_warden.rules.checks import Context
-from hpc_warden.rules.inheritance import value_of
 from hpc_warden.rules.situation import Evidence, Situation
 from hpc_warden.store.records import GroupView, Overview, QueueView, Software
 
 _MOST_HELD = 50
 # Of DynamoDB's 400 KB. The run rate joins it later.
 _MOST_BYTES = 250_000
-_COUNTED = (facts.TAGS, facts.TAGGABLES, facts.NODES, facts.NODE_TAGGABLES, facts.ASSETS)
+_DRIFT_RULES = mappings.DRIFT.id, mappings.MISSING_QUEUE.id
 
 
 def overview(
     evidence: Evidence,
     changes: Iterable[Change] = (),
-    findings: Iterable[Finding] | None = None,
+    findings: Collection[Finding] | None = None,
     earlier: Overview | None = None,
 ) -> Overview:
     """`findings` is None if the checks were not run."""
@@ -37,7 +37,7 @@ def overview(
     cluster = snapshot.value(facts.CLUSTER)
     # A stored row has no room for every node's id.
     held = [change for change in changes if change.state == "held" and isinstance(action_of(change), JournalledAction)]
-    taggable, tagged = _tag_coverage(evidence)
+    coverage = tag_coverage(evidence)
     whole = Overview(
         target=snapshot.target,
         status=cluster.status if cluster else "",
@@ -45,10 +45,12 @@ def overview(
         owners=_other_owners(evidence),
         software=_software(evidence),
         upgrade=None if findings is None or snapshot.target.is_account else _upgrade(evidence, findings, earlier),
-        queues=() if snapshot.lacks(facts.QUEUES, facts.GROUPS) else tuple(_queues(evidence)),
+        queues=() if snapshot.lacks(facts.QUEUES, facts.GROUPS) else tuple(_queues(evidence, findings or ())),
         groups=tuple(_groups(evidence)),
-        taggable=None if snapshot.lacks(*_COUNTED) else taggable,
-        tagged=tagged,
+        taggable=coverage.taggable,
+        tagged=coverage.tagged,
+        others_tags=coverage.others_tags,
+        untagged=coverage.untagged,
         held=tuple(sorted(held, key=lambda change: change.is_about_tags)[:_MOST_HELD]),
         unread=snapshot.unread,
     )
@@ -59,7 +61,7 @@ def _fitted(whole: Overview) -> Overview:
     """It must fit one row. Queues that are well, and that the policy does not name, are the first to be left out."""
     excess = len(json.encode(whole)) - _MOST_BYTES
     left_out = set()
-    for queue in sorted(whole.queues, key=lambda each: (each.drifted or each.state != "ready", bool(each.declared))):
+    for queue in sorted(whole.queues, key=lambda each: (each.is_troubled, bool(each.declared))):
         if excess <= 0:
             break
         excess -= len(json.encode(queue))
@@ -75,23 +77,6 @@ def _other_owners(evidence: Evidence) -> dict[str, str]:
     # Where a queue and a group share a name, the one that has an owner of its own.
     found = ((name, owners.of(Subject(name), likely)) for name in owners.names for likely in ("queue", "group"))
     return {name: owner for name, owner in found if owner != owners.of_cluster}
-
-
-def _tag_coverage(evidence: Evidence) -> tuple[int, int]:
-    """How many resources should carry the required tags, and how many do."""
-    required = {key: rule for key, rule in evidence.policy.tags.items() if rule.required}
-    if not required:
-        return 0, 0
-    everything = (*evidence.snapshot.value(facts.TAGGABLES), *evidence.snapshot.value(facts.NODE_TAGGABLES))
-    # A queue whose tags are only overrides in a config file is not a resource that is billed.
-    billed = [resource.tags for resource in everything if resource.writable or not resource.parent]
-    billed += [asset.tags for asset in evidence.snapshot.value(facts.ASSETS) if not asset.part_of_node]
-    alike = Counter(tuple(value_of(tags, key, rule) for key, rule in required.items()) for tags in billed)
-
-    def is_complete(values: tuple[str | None, ...]) -> bool:
-        return all(v is not None and rule.accepts(v) for v, rule in zip(values, required.values(), strict=True))
-
-    return len(billed), sum(count for values, count in alike.items() if is_complete(values))
 
 
 def _software(evidence: Evidence) -> Software | None:
@@ -130,12 +115,15 @@ def _groups(evidence: Evidence) -> Iterator[GroupView]:
         yield GroupView(group.name, group.home, group.state, nodes[group.id], images.get(group.home or group.name, ""))
 
 
-def _queues(evidence: Evidence) -> Iterator[QueueView]:
+def _queues(evidence: Evidence, findings: Iterable[Finding]) -> Iterator[QueueView]:
+    """The findings say what has drifted, so that the picture cannot disagree with them."""
     snapshot = evidence.snapshot
     if not snapshot.applies(facts.QUEUES):
         return
     queues, groups = snapshot.value(facts.QUEUES), snapshot.value(facts.GROUPS)
-    ordered = platform(snapshot.target.platform).profile.abilities.ordered_queues
+    drifted = {finding.resource for finding in findings if finding.rule in _DRIFT_RULES}
+    with_unknown_group = {finding.resource for finding in findings if finding.rule == mappings.UNKNOWN_GROUP.id}
+    groups_inside_queues = platform(snapshot.target.platform).profile.abilities.groups_inside_queues
     # Without the cluster's tags, nobody knows which entry of such a policy applies.
     unsure = evidence.policy.matches_on_tags and snapshot.lacks(facts.TAGS)
     declared = {} if unsure else Situation(evidence).declared.queues
@@ -145,5 +133,8 @@ def _queues(evidence: Evidence) -> Iterator[QueueView]:
     for name, patterns in declared.items():
         wanted = mappings.wiring(queues, groups, name, patterns)
         state, live = (wanted.queue.state, wanted.queue.groups) if wanted.queue else (None, ())
-        drifted = not (wanted.names and wanted.is_met(ordered=ordered))
-        yield QueueView(name, state, live, tuple(wanted.names or patterns), drifted)
+        # Where a group cannot exist outside its queue, its absence is plain drift.
+        absent = () if groups_inside_queues else wanted.absent
+        unmatched = (*absent, *wanted.misses) if name in with_unknown_group else ()
+        if wanted.queue or name in drifted:
+            yield QueueView(name, state, live, tuple(wanted.names or patterns), name in drifted, unmatched)

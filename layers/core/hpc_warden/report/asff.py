@@ -9,7 +9,8 @@ from msgspec import structs
 
 from hpc_warden.model.findings import Finding
 from hpc_warden.report import Report, Seen
-from hpc_warden.report.standings import Place, place, status
+from hpc_warden.report.naming import Place
+from hpc_warden.report.standings import place, status
 from hpc_warden.rules import coverage
 from hpc_warden.text import clipped, digest, printable
 

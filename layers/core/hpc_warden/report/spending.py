@@ -6,8 +6,10 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from hpc_warden.model import Target
 from hpc_warden.model.findings import Finding
 from hpc_warden.model.spend import Charge, Unpriced
+from hpc_warden.report.naming import Spellings, folded
 from hpc_warden.store.records import Overview
 from hpc_warden.text import counted, dollars, listed
 
@@ -23,7 +25,6 @@ class Share(Struct, frozen=True):
     """Empty for what has none."""
     monthly_usd: float
     percent: int
-    tagged_usd: float
 
     @property
     def percentage(self) -> str:
@@ -36,8 +37,9 @@ class Spending(Struct, frozen=True, kw_only=True):
     by_cost_center: list[Share]
     by_owner: list[Share]
     tagged_usd: float
-    unpriced: dict[str, int]
-    """How many things have no price, by the reason."""
+    charges: list[tuple[Target, Charge]]
+    """All that the sums are made of, each with its cluster. The dearest first."""
+    without_price: list[tuple[Target, Unpriced]]
     unread: list[str]
     """The clusters that are left out, or partly."""
     unexamined: list[str]
@@ -46,24 +48,34 @@ class Spending(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, clusters: Iterable[Overview], findings: Iterable[Finding]) -> "Spending":
-        rates = [(cluster.target.name, cluster.run_rate) for cluster in clusters]
-        read = [rate for _, rate in rates if rate]
-        charges = _each_asset_once([charge for rate in read for charge in rate.charges])
+        rates = [(cluster.target, cluster.run_rate) for cluster in clusters]
+        read = [(target, rate) for target, rate in rates if rate]
+        placed = _each_asset_once([(target, charge) for target, rate in read for charge in rate.charges])
+        charges = [charge for _, charge in placed]
         waste = (finding for finding in findings if finding.rule.startswith("spend."))
         return cls(
             monthly_usd=_sum(charges) if charges else None,
             by_cost_center=_shares(charges, lambda charge: charge.cost_center),
             by_owner=_shares(charges, lambda charge: charge.owner),
             tagged_usd=_sum(charge for charge in charges if charge.is_tagged),
-            unpriced=_by_reason([each for rate in read for each in rate.unpriced]),
-            unread=[name for name, rate in rates if rate is None or rate.is_partial],
-            unexamined=sorted({what for rate in read for what in rate.unexamined}),
+            charges=sorted(placed, key=lambda pair: -pair[1].monthly_usd),
+            without_price=_each_unpriced_once([(target, each) for target, rate in read for each in rate.unpriced]),
+            unread=[target.name for target, rate in rates if rate is None or rate.is_partial],
+            unexamined=sorted({what for _, rate in read for what in rate.unexamined}),
             waste=sorted(waste, key=lambda finding: (-(finding.monthly_usd or 0), finding.rank)),
         )
 
     @property
+    def unpriced(self) -> dict[str, int]:
+        """How many things have no price, by the reason."""
+        counts = Counter[str]()
+        for _, each in self.without_price:
+            counts[each.why] += each.count
+        return dict(sorted(counts.items()))
+
+    @property
     def unowned(self) -> Share:
-        return next((share for share in self.by_owner if not share.name), Share("", 0, 0, 0))
+        return next((share for share in self.by_owner if not share.name), Share("", 0, 0))
 
     @property
     def tagged_percent(self) -> int:
@@ -130,7 +142,16 @@ class Spending(Struct, frozen=True, kw_only=True):
 
 
 def paid_by(cluster: Overview, is_owner: Callable[[str], bool]) -> Overview:
-    """Without what other owners pay for."""
+    """Without what other owners pay for: their charges, and their resources in the tag coverage."""
+    if cluster.taggable is not None:
+        counts = [each for each in cluster.tag_counts if is_owner(each.owner)]
+        cluster = structs.replace(
+            cluster,
+            taggable=sum(each.taggable for each in counts),
+            tagged=sum(each.tagged for each in counts),
+            others_tags=tuple(each for each in cluster.others_tags if is_owner(each.owner)),
+            untagged=tuple(each for each in cluster.untagged if is_owner(each.owner)),
+        )
     if (rate := cluster.run_rate) is None:
         return cluster
     charges = tuple(charge for charge in rate.charges if is_owner(charge.owner))
@@ -138,19 +159,17 @@ def paid_by(cluster: Overview, is_owner: Callable[[str], bool]) -> Overview:
     return structs.replace(cluster, run_rate=structs.replace(rate, charges=charges, unpriced=unpriced))
 
 
-def _each_asset_once(charges: list[Charge]) -> list[Charge]:
+def _each_asset_once(charges: list[tuple[Target, Charge]]) -> list[tuple[Target, Charge]]:
     """One that several clusters use goes with the cluster that it belongs to, if there is one."""
-    assets = {charge.asset: charge for charge in sorted(charges, key=lambda charge: charge.is_own) if charge.asset}
-    return [*(charge for charge in charges if not charge.asset), *assets.values()]
+    own_last = sorted(charges, key=lambda pair: pair[1].is_own)
+    assets = {charge.asset: (target, charge) for target, charge in own_last if charge.asset}
+    return [*((target, charge) for target, charge in charges if not charge.asset), *assets.values()]
 
 
-def _by_reason(unpriced: list[Unpriced]) -> dict[str, int]:
+def _each_unpriced_once(unpriced: list[tuple[Target, Unpriced]]) -> list[tuple[Target, Unpriced]]:
     """An asset counts once, however many clusters use it."""
-    counts = Counter(why for why, _ in {(each.why, each.asset) for each in unpriced if each.asset})
-    for each in unpriced:
-        if not each.asset:
-            counts[each.why] += each.count
-    return dict(sorted(counts.items()))
+    assets = {(each.why, each.asset): (at, structs.replace(each, count=1)) for at, each in unpriced if each.asset}
+    return [*((at, each) for at, each in unpriced if not each.asset), *assets.values()]
 
 
 def _percent(part: float, total: float) -> int:
@@ -166,10 +185,7 @@ def _shares(charges: list[Charge], name_of: Callable[[Charge], str]) -> list[Sha
     """The largest first. Names that differ only in case are one."""
     by_name: dict[str, list[Charge]] = {}
     for charge in charges:
-        by_name.setdefault(name_of(charge).casefold(), []).append(charge)
-    total = _sum(charges) or 1
-    shares = (
-        Share(name_of(alike[0]), _sum(alike), _percent(_sum(alike), total), _sum(c for c in alike if c.is_tagged))
-        for alike in by_name.values()
-    )
+        by_name.setdefault(folded(name_of(charge)), []).append(charge)
+    total, spellings = _sum(charges) or 1, Spellings(map(name_of, charges))
+    shares = (Share(spellings.of(name), _sum(alike), _percent(_sum(alike), total)) for name, alike in by_name.items())
     return sorted(shares, key=lambda share: (-share.monthly_usd, share.name))

@@ -1,22 +1,20 @@
-"""How each cluster, owner and version stands. Whatever was not read or verified never counts as compliant."""
+"""How each cluster stands. Whatever was not read or verified never counts as compliant."""
 
 from collections import Counter, defaultdict
-from datetime import date
+from functools import cached_property
 from typing import Literal, get_args
 
 from msgspec import Struct
 
-from hpc_warden.model.findings import Finding
-from hpc_warden.platforms.registry import platform
+from hpc_warden.model.findings import Finding, Rule
 from hpc_warden.report import Report, Seen
+from hpc_warden.report.naming import Place, place_of
 from hpc_warden.rules import coverage, versions
 from hpc_warden.store.records import Overview
 
 Standing = Literal["critical", "unread", "warning", "unverified", "exempt", "compliant"]
 STANDINGS: tuple[Standing, ...] = get_args(Standing)
 """Worst first."""
-
-Place = tuple[str, str, str, str]
 
 _DOUBTS: dict[str, Standing] = {
     coverage.UNREAD.id: "unread",
@@ -34,7 +32,7 @@ def status(finding: Finding) -> str:
     return "exempt" if finding.exempt else _DOUBTS.get(finding.rule, finding.severity)
 
 
-class Cluster(Struct, frozen=True):
+class Cluster(Struct, frozen=True, dict=True):
     place: Place
     overview: Overview
     findings: list[Finding]
@@ -51,8 +49,33 @@ class Cluster(Struct, frozen=True):
         failing = any(finding.urgent and not finding.exempt for finding in self.findings)
         return STANDINGS.index(self.standing), not failing, -self.counts["critical"], -self.counts["warning"]
 
-    def finding(self, rule: str, resource: str) -> Finding | None:
-        return next((f for f in self.findings if f.rule.startswith(rule) and f.resource == resource), None)
+    @cached_property
+    def by_resource(self) -> dict[str, list[Finding]]:
+        found: dict[str, list[Finding]] = {}
+        for finding in self.findings:
+            found.setdefault(finding.resource, []).append(finding)
+        return found
+
+    @property
+    def pressing(self) -> list[Finding]:
+        """What is critical or has failed."""
+        return [f for f in self.findings if status(f) == "critical" or (status(f) == "warning" and f.urgent)]
+
+    @property
+    def uncounted(self) -> list[str]:
+        """The totals that leave out some of it, because that could not be read."""
+        rate = self.overview.run_rate
+        is_short = {"tags": self.overview.taggable is None, "costs": rate is None or rate.is_partial}
+        return [total for total in is_short if is_short[total]]
+
+    @cached_property
+    def with_tag_findings(self) -> set[str]:
+        """The names of its resources that have one."""
+        return {finding.resource for finding in self.findings if finding.rule.startswith("tags.")}
+
+    def finding(self, resource: str, *rules: Rule) -> Finding | None:
+        ids = {rule.id for rule in rules}
+        return next((finding for finding in self.by_resource.get(resource, ()) if finding.rule in ids), None)
 
 
 def clusters(report: Report) -> list[Cluster]:
@@ -62,19 +85,9 @@ def clusters(report: Report) -> list[Cluster]:
         findings[place(finding)].append(finding)
     found = []
     for overview in report.clusters:
-        target = overview.target
-        at = target.account, target.region, target.platform, target.name
+        at = place_of(overview.target)
         found.append(Cluster(at, overview, findings[at], Counter(map(status, findings[at]))))
     return sorted(found, key=lambda cluster: cluster.rank)
-
-
-def concerns(report: Report) -> list[list[Finding]]:
-    """Findings above info by severity and rule, so that one mistake made 500 times takes one line."""
-    groups = defaultdict(list)
-    for finding in report.findings:
-        if status(finding) in ("critical", "warning"):
-            groups[finding.severity, finding.rule].append(finding)
-    return list(groups.values())
 
 
 class Coverage(Struct, frozen=True):
@@ -85,6 +98,10 @@ class Coverage(Struct, frozen=True):
     """Clusters whose resources are in neither count."""
 
     @property
+    def lacking(self) -> int:
+        return self.taggable - self.tagged
+
+    @property
     def percent(self) -> int:
         """Rounded down, so that 100 means all."""
         return 100 * self.tagged // self.taggable if self.taggable else 0
@@ -93,41 +110,3 @@ class Coverage(Struct, frozen=True):
 def tag_coverage(owner: str, overviews: list[Overview]) -> Coverage:
     counts = [(o.tagged, o.taggable) for o in overviews if o.taggable is not None]
     return Coverage(owner, sum(n for n, _ in counts), sum(n for _, n in counts), len(overviews) - len(counts))
-
-
-def owners(report: Report) -> list[Coverage]:
-    """Least covered first."""
-    owned = defaultdict(list)
-    for overview in report.clusters:
-        owned[overview.owner].append(overview)
-    rows = (tag_coverage(owner, overviews) for owner, overviews in owned.items())
-    return sorted((r for r in rows if r.taggable or r.unread), key=lambda r: (r.percent, not r.unread, r.owner))
-
-
-class Release(Struct, frozen=True):
-    name: str
-    ends: date | None
-    standing: Standing | Literal["supported"]
-    clusters: list[str]
-
-
-def releases(estate: list[Cluster], today: date) -> list[Release]:
-    """Soonest to end first, then those with no known date."""
-    groups: dict[tuple[str, date | None, Standing | Literal["supported"]], list[str]] = defaultdict(list)
-    for cluster in estate:
-        name, software = cluster.overview.target.name, cluster.overview.software
-        if software:
-            ends, warned = software.end_of_life, cluster.finding(versions.END_OF_LIFE.id, name)
-            groups[f"{software.product} {software.version}", ends, _support(ends, warned, today)].append(name)
-        elif platform(cluster.overview.target.platform).has_release:
-            groups["Version not read", None, "unread"].append(name)
-    found = (Release(*key, sorted(names)) for key, names in groups.items())
-    return sorted(found, key=lambda release: (release.ends or date.max, release.name))
-
-
-def _support(ends: date | None, warned: Finding | None, today: date) -> Standing | Literal["supported"]:
-    if ends is None:
-        return "unverified"
-    if warned and warned.exempt:
-        return "exempt"
-    return "critical" if ends < today else "warning" if warned else "supported"

@@ -1,7 +1,6 @@
 """The estate by version: the table that `upgrade`, the page and the JSON all show."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import date
 from typing import Any
 
@@ -10,6 +9,7 @@ from msgspec import Struct
 
 from hpc_warden.model import Target
 from hpc_warden.model.upgrades import Upgrade
+from hpc_warden.report.naming import labels, place_of
 from hpc_warden.store.records import Overview
 
 STANDINGS = ("behind", "unknown", "exempt", "current")
@@ -51,23 +51,11 @@ class Row(Struct, frozen=True):
         return {**place, "cluster": target.name, "owner": self.owner, **msgspec.to_builtins(self.upgrade)}
 
 
-def rows(clusters: Iterable[Overview]) -> list[Row]:
+def rows(clusters: Collection[Overview]) -> list[Row]:
     """Most pressing first."""
-    by_name = defaultdict(list)
-    for cluster in clusters:
-        by_name[cluster.target.name].append(cluster)
-    found = [
-        Row(cluster.target, _label(cluster.target, namesakes), cluster.owner, _upgrade(cluster))
-        for namesakes in by_name.values()
-        for cluster in namesakes
-    ]
+    named = labels(place_of(cluster.target) for cluster in clusters)
+    found = [Row(each.target, named[place_of(each.target)], each.owner, _upgrade(each)) for each in clusters]
     return sorted(found, key=lambda row: row.rank)
-
-
-def _label(target: Target, namesakes: list[Overview]) -> str:
-    parts = ("platform", "account", "region")
-    differing = [part for part in parts if len({getattr(each.target, part) for each in namesakes}) > 1]
-    return f"{target.name} ({', '.join(getattr(target, part) for part in differing)})" if differing else target.name
 
 
 def _upgrade(cluster: Overview) -> Upgrade:

@@ -170,6 +170,13 @@ class QueueView(Struct, frozen=True):
     declared: tuple[str, ...] | None
     """None when the policy does not name it. Globs are resolved."""
     drifted: bool
+    """A finding says that it holds the wrong groups, or is missing."""
+    unmatched: tuple[str, ...] = ()
+    """The declared names and globs for which there is no group."""
+
+    @property
+    def is_troubled(self) -> bool:
+        return self.drifted or bool(self.unmatched) or self.state != "ready"
 
 
 class GroupView(Struct, frozen=True):
@@ -178,6 +185,26 @@ class GroupView(Struct, frozen=True):
     state: State
     nodes: int
     image: str
+
+
+class TagCount(Struct, frozen=True):
+    owner: str
+    taggable: int
+    tagged: int
+
+
+class Untagged(Struct, frozen=True):
+    """A resource that lacks a required tag, or all of a group's nodes and attachments that lack the same ones."""
+
+    owner: str
+    name: str
+    what: str
+    """The words before its name, such as "queue" or "2 instances of"."""
+    keys: tuple[str, ...]
+    """Those that are missing or have no valid value."""
+    count: int
+    ids: tuple[str, ...] = ()
+    """The first few, for nodes and attachments."""
 
 
 class Overview(Struct, frozen=True, kw_only=True):
@@ -198,12 +225,25 @@ class Overview(Struct, frozen=True, kw_only=True):
     taggable: int | None = None
     """How many resources should carry the required tags; None when that could not be read."""
     tagged: int = 0
+    others_tags: tuple[TagCount, ...] = ()
+    """The part of those two counts that is not the cluster's owner's."""
+    untagged: tuple[Untagged, ...] = ()
+    """As many as the row has room for."""
     run_rate: RunRate | None = None
     held: tuple[Change, ...] = ()
     unread: dict[str, str] = {}
 
     def owner_of(self, resource: str) -> str:
         return self.owners.get(resource, self.owner)
+
+    @property
+    def tag_counts(self) -> tuple[TagCount, ...]:
+        """For each owner. Empty when the tags could not be read."""
+        if self.taggable is None:
+            return ()
+        taggable = self.taggable - sum(each.taggable for each in self.others_tags)
+        tagged = self.tagged - sum(each.tagged for each in self.others_tags)
+        return (TagCount(self.owner, taggable, tagged), *self.others_tags) if taggable else self.others_tags
 
 
 class Pause(Struct, frozen=True):
