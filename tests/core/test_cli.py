@@ -143,17 +143,31 @@ def test_a_missing_prerequisite_is_one_clear_line(tmp_path, arguments, code, wor
 def test_the_demo_shows_four_platforms_fixes_messages_and_a_quiet_second_pass(tmp_path):
     command = [Path(sys.executable).with_name("hpc-warden"), "demo"]
 
-    shown = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    environment = os.environ | {"COLUMNS": "80"}
 
-    for words in ("pcs ", "parallelcluster ", "batch ", "hyperpod ", "3.16.1", "health.boot-loop", "RECOVERED"):
+    text = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True).stdout
+
+    _, *jobs, _ = text.split("\n\n\n")
+    assert [job.partition(":")[0] for job in jobs] == [
+        "1. Tag",
+        "2. Reconcile",
+        "3. Enforce versions",
+        "4. Price",
+        "5. Notify",
+    ]
+    assert all(24 <= len(job.splitlines()) <= 40 for job in jobs)
+    shown = " ".join(text.split())
+    for words in ("(PCS)", "(ParallelCluster)", "(Batch)", "(HyperPod)", "3.16.1", "dying at boot", "RECOVERED"):
         assert words in shown
-    assert "Writes to the estate: 0" in shown
-    assert "0 changes, 0 messages" in shown
-    assert re.search(r"applied +parallelcluster weather: its own file system fs-", shown)
-    assert "which two clusters share: 0" in shown
+    assert "only observes, so it has made 0 changes" in shown
+    assert "makes 0 changes and sends 0 messages" in shown
+    assert "that a cluster owns: applied weather/fs-" in shown
+    assert "0 writes to a file system that two clusters share" in shown
+    assert re.search(r"applied materials/hpc6a: ami-\w+ -> ami-\w+ held materials/hpc7a: the roll waits", shown)
+    assert "Amazon Linux 2" not in shown
     assert re.search(r"\$[\d,]+ +spend.leftover +gpu-trial", shown)
     assert re.search(r"\$[\d,]+ +\d+% +cost center 30115", shown)
-    assert "coverage.unread" not in shown
+    assert ("unread" in shown, "cannot read" in shown) == (False, False)
     assert "research" in (tmp_path / "hpc-warden-demo.html").read_text()
 
 

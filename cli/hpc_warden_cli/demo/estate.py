@@ -12,10 +12,12 @@ class Estate:
     research: Any
     gpu: Any
     c7i: Any
+    dynamics: Any
     weather: Any
     genomics: Any
     scratch: str
     shared: str
+    new_image: str
 
 
 def _tags(owner: str, cost_center: str) -> dict[str, str]:
@@ -38,7 +40,7 @@ def build(site: standin.Site, slurmrestd: slurm.Server | None = None) -> Estate:
         slurmrestd.node("gpu-h100-2", "IDLE+DRAIN", "pcs-healthcheck:faulted/replace GPU_XID_79 @2027-01-01T03:12:44Z")
 
     materials = site.pcs("materials", tags=_tags("materials", "10518"))
-    materials.queue("normal", [materials.group("hpc6a", instance_type="hpc6a.48xlarge")])
+    materials.queue("normal", [materials.group(name, instance_type=f"{name}.48xlarge") for name in ("hpc6a", "hpc7a")])
     for log in ("PCS_SCALING_LOGS", "PCS_JOBCOMP_LOGS"):
         research.deliver_logs(log)
         materials.deliver_logs(log)
@@ -47,7 +49,7 @@ def build(site: standin.Site, slurmrestd: slurm.Server | None = None) -> Estate:
     md = chemistry.group("dynamics", image=site.image("dynamics-rocky9"))
     chemistry.queue("normal", [md])
     for age in (2400, 1800, 1200, 600):
-        md.launch(1, age=age)[0].terminate("Client.InstanceInitiatedShutdown")
+        die_at_boot(md, age)
 
     weather = site.parallelcluster(
         "weather",
@@ -68,7 +70,6 @@ def build(site: standin.Site, slurmrestd: slurm.Server | None = None) -> Estate:
         version="3.11.1",
         tags=_tags("aero", "40230"),
         queues={"solve": {"hpc6a": "hpc6a.48xlarge", "c5n": "c5n.18xlarge"}},
-        config={"Image": {"Os": "alinux2"}},
     )
     site.parallelcluster("archive", version="3.7.2", tags=_tags("climate", "30115"))
 
@@ -82,7 +83,11 @@ def build(site: standin.Site, slurmrestd: slurm.Server | None = None) -> Estate:
         "llm", groups={"p5": {"count": 4, "partition": "train"}}, tags={"Owner": "ml", "CostCenter": "60001"}
     )
     pod.set_group("p5", ImageVersionStatus="SecurityUpdateRequired")
-    return Estate(research, gpu, c7i, weather, genomics, scratch, shared)
+    return Estate(research, gpu, c7i, md, weather, genomics, scratch, shared, site.pcs_image())
+
+
+def die_at_boot(group: Any, age: int = 300) -> None:
+    group.launch(1, age=age)[0].terminate("Client.InstanceInitiatedShutdown")
 
 
 def launch(estate: Estate, nodes: int) -> list[dict[str, Any]]:

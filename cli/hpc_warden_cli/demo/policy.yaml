@@ -11,6 +11,9 @@ clusters:
       batch: [c6i, c7i]
       gpu: ["gpu-*"]
       debug: [c6i]
+  - match: {platform: pcs, name: materials}
+    images:
+      "*": ami-0123456789abcdef0
   - match: {platform: parallelcluster, name: weather}
     queues:
       forecast: [hpc7a]
