@@ -13,7 +13,6 @@ versions:
   parallelcluster: {minimum: 3.16.1}
   slurm: {minimum: 25.11}
 """
-CRITICAL = {"lab-01", "lab-06", "wrf-00", "wrf-03", "wrf-06", "wrf-09", "wrf-02", "batch"}
 
 
 def _tags(number):
