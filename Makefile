@@ -11,7 +11,7 @@ PIN := $(UV) pip compile --quiet --universal --python-version 3.11 --no-header -
 help:
 	@echo "make demo          run the functions against an embedded AWS"
 	@echo "make test          lint, type-check and test, including a local deployment"
-	@echo "make deploy        build and deploy the stack   [POLICY=file] [ARGS='sam deploy options']"
+	@echo "make deploy        build and deploy the stack   [POLICY=file] [RULES=folder] [ARGS='sam deploy options']"
 	@echo "make deploy-probe  deploy a Slurm probe         CLUSTER=id SECRET=arn SUBNETS=ids SECURITY_GROUPS=ids"
 	@echo "make bench         run the benchmarks"
 	@echo "make pin           pin the requirements again   [ARGS=--upgrade]"

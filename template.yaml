@@ -237,7 +237,7 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - Effect: Allow
-                Action: [dynamodb:BatchWriteItem, dynamodb:Query]
+                Action: [dynamodb:BatchWriteItem, dynamodb:GetItem, dynamodb:Query]
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
                 Action: sqs:SendMessage

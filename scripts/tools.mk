@@ -3,7 +3,7 @@ ifeq ($(OS),Windows_NT)
 $(error the build needs a POSIX shell and Python: on Windows, run it under WSL; see docs/deploying.md)
 endif
 
-PYTHON ?= $(or $(shell $(ROOT)/scripts/find-python.sh),$(error no usable Python))
+PYTHON ?= $(or $(shell sh $(ROOT)/scripts/find-python.sh),$(error no usable Python))
 UV := $(ROOT)/.tools/uv/bin/uv
 export UV_PYTHON_DOWNLOADS := never
 

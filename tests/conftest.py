@@ -57,7 +57,7 @@ def site(aws):
 def deploy(aws):
     """Deploys the real handlers with a policy, by default with every duty on."""
     with ExitStack() as stack:
-        yield lambda text="", duties=DUTIES: stack.enter_context(standin.deployed(aws, text, duties))
+        yield lambda text="", duties=DUTIES, rules=None: stack.enter_context(standin.deployed(aws, text, duties, rules))
 
 
 @pytest.fixture
@@ -126,8 +126,8 @@ def slow(aws, monkeypatch):
 def operated(deploy, site, cli, monkeypatch):
     """The real handlers, and a stack whose outputs and parameters lead the commands to them."""
 
-    def start(text="", duties=DUTIES):
-        stack = deploy(text, duties)
+    def start(text="", duties=DUTIES, rules=None):
+        stack = deploy(text, duties, rules)
         # The handlers' clock hides the one that `cli` moves while a command waits.
         monkeypatch.setattr("time.sleep", lambda seconds: stack.wait(seconds * 10))
         outputs = {

@@ -56,8 +56,8 @@ class _History(Struct, frozen=True):
 def run_history(
     options: Options, source: Source, scope: Scope, form: str, since: float | None, limit: int | None
 ) -> int:
-    matching.check_words(scope)
     records = open_records(options, source)
+    matching.check_stored_words(scope, records.store)
     # A scope may name a cluster that only the older history knows of.
     start = 0 if scope else since or 0
     stored = contents.read(records.store, JOURNAL, HOLDS, OVERVIEWS, journal_since=start)

@@ -16,13 +16,12 @@ from hpc_warden.policy import Policy
 from hpc_warden.report import gaps
 from hpc_warden.store import Store
 from hpc_warden.text import counted, listed, printable
-from hpc_warden_cli import output, schema
+from hpc_warden_cli import local_setup, output, schema
 from hpc_warden_cli.connection import connect
 from hpc_warden_cli.draft import SCHEMA_FILE, describe, draft
 from hpc_warden_cli.journal_file import FileRows
 from hpc_warden_cli.options import FINE, UNREAD, Options, Stop
 from hpc_warden_cli.terminal import say
-from hpc_warden_cli.validate import load_policy
 from hpc_warden_cli.walk import Walk
 
 
@@ -33,7 +32,7 @@ def run_init(options: Options, path: Path | None, force: bool, regions: Sequence
         raise Stop(f"{destination} exists; pass --force to replace it, or --output FILE (- for standard output)")
     output.check_writable(destination)
     try:
-        old = load_policy(options) if present.exists() else Policy()
+        old = local_setup.load(options).policy if present.exists() else Policy()
     except Stop as error:
         raise Stop(f"{error.message}. `init` keeps its regions and accounts, so correct it or move it away") from None
     scope = _scope(regions or ([options.region] if options.region else old.regions), accounts or old.accounts)

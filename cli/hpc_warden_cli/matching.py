@@ -4,8 +4,10 @@ from collections.abc import Collection
 from dataclasses import replace
 from difflib import get_close_matches
 
+from hpc_warden.model.findings import SITE
 from hpc_warden.platforms.catalogue import all_rules
 from hpc_warden.platforms.registry import PLUGINS
+from hpc_warden.store import Store, outline
 from hpc_warden.text import listed, printable
 from hpc_warden_cli.narrowing import Known, hides_clusters, may_own, owner_is_unread, owners_in
 from hpc_warden_cli.options import Stop
@@ -13,12 +15,22 @@ from hpc_warden_cli.scope import Scope, matches
 from hpc_warden_cli.terminal import say
 
 
-def check_words(scope: Scope) -> None:
+def check_words(scope: Scope, site_rule_ids: Collection[str] = ()) -> None:
     """Platforms and rules are known without a read."""
-    rules = [rule.id for rule in all_rules()] if scope.rule else []
+    own = [rule.id for rule in all_rules() if site_rule_ids or not rule.id.startswith(SITE)]
+    rules = [*own, *site_rule_ids] if scope.rule else []
+    if not site_rule_ids and (glob := next((each for each in scope.rule if each.startswith(SITE)), None)):
+        raise Stop(printable(f"--rule {glob!r} matches no rule: no site rules are loaded, or deployed"))
     for option, names in (("platform", list(PLUGINS)), ("rule", rules)):
         if problems := _unmatched(scope, option, names, option):
             raise Stop(problems[0])
+
+
+def check_stored_words(scope: Scope, store: Store) -> None:
+    """A stack may have findings of any site rule that it has ever run."""
+    asks_for_one = any(glob.startswith(SITE) for glob in scope.rule)
+    deployments = outline.deployments(store) if asks_for_one else []
+    check_words(scope, {id_ for each in deployments for id_ in each.setup.rule_ids})
 
 
 def check_names(scope: Scope, known: Known) -> bool:

@@ -7,11 +7,11 @@ from msgspec import Struct, structs
 
 from hpc_warden.model import Target
 from hpc_warden.model.changes import Change
-from hpc_warden.model.findings import Finding, Unread
+from hpc_warden.model.findings import SITE, Finding, Unread
 from hpc_warden.model.inventory import is_of_inventory
 from hpc_warden.report import Report
 from hpc_warden.report.spending import paid_by
-from hpc_warden.rules import inventory
+from hpc_warden.rules import inventory, site
 from hpc_warden.store import Store
 from hpc_warden.store.records import Overview
 from hpc_warden_cli.scope import Scope, matches
@@ -61,7 +61,12 @@ def owners_part(scope: Scope, cluster: Overview) -> Overview:
 
 
 def has_finding(scope: Scope, finding: Finding) -> bool:
-    return scope.has(_place(finding), finding.owner, [finding.rule])
+    """A site rule's failure is in any scope that the rule is in. A file that fails may hold any of them."""
+    rules = [finding.rule]
+    if finding.rule == site.ERROR.id:
+        is_of_a_file = not any(term.startswith(SITE) for term in finding.terms)
+        rules += [glob for glob in scope.rule if glob.startswith(SITE)] if is_of_a_file else finding.terms
+    return scope.has(_place(finding), finding.owner, rules)
 
 
 def has_change(scope: Scope, change: Change, cluster: Overview) -> bool:

@@ -80,7 +80,7 @@ def write(text: str, path: Path | None, *, private: bool = False) -> None:
     check_writable(path)
     try:
         if file := _regular_file(path):
-            _replace(file, text.encode(), private=private)
+            replace_file(file, text.encode(), private=private)
         else:
             path.write_bytes(text.encode())
     except OSError as error:
@@ -101,7 +101,7 @@ def _regular_file(path: Path) -> Path | None:
         raise Stop(f"cannot write {path}: {error.strerror}") from None
 
 
-def _replace(file: Path, data: bytes, *, private: bool) -> None:
+def replace_file(file: Path, data: bytes, *, private: bool = False) -> None:
     """All or nothing: the old file stays until the whole of the new one is on the disk."""
     old = file.stat() if file.exists() else None
     temporary = file.with_name(f".hpc-warden-{secrets.token_hex(8)}")

@@ -22,7 +22,7 @@ from hpc_warden.model.findings import SEVERITIES, Finding
 from hpc_warden.model.rolls import ClusterImages
 from hpc_warden.model.snapshot import Snapshot
 from hpc_warden.report import Baseline, Report, assemble, with_endings, with_unmatched
-from hpc_warden.rules import coverage
+from hpc_warden.rules import coverage, site
 from hpc_warden.rules.cost_tags import INACTIVE
 from hpc_warden.store import rolls
 from hpc_warden.store.records import FindingRecord
@@ -130,7 +130,7 @@ def report_of(
         previous,
         warden.access.own.region,
     )
-    report = again.in_remedies(report, options)
+    report = again.in_remedies(structs.replace(report, setup=warden.setup), options)
     # `--rule` alone leaves no cluster out, so an entry of the policy that matches none can still be told.
     by_rule_alone = scope == Scope(rule=scope.rule) and not options.region
     if warden.whole_estate or (by_rule_alone and matches(scope.rule, coverage.UNMATCHED.id)):
@@ -164,7 +164,10 @@ def run_scan(
 def _compared_with_the_last(warden: Warden, options: Options, scope: Scope, show: Callable[[Report], None]) -> Report:
     """Keeps each finding's record from run to run, as a stack does, so that only one seen healthy is resolved."""
     store = warden.store
-    series = digest(warden.access.account, warden.policy.accounts, warden.regions, warden.depth.ask_slurm, *scope)
+    with_rules = ["rules"] if warden.site_rules else []
+    series = digest(
+        warden.access.account, warden.policy.accounts, warden.regions, warden.depth.ask_slurm, *scope, *with_rules
+    )
     earlier = store.setting(f"records#{series}", dict[str, dict[str, FindingRecord]]) or {}
     records: dict[str, dict[str, FindingRecord]] = {}
 
@@ -218,6 +221,6 @@ def has_finding(report: Report, at_least: str) -> bool:
 
 
 def exit_code(report: Report, failed: bool) -> int:
-    if report.unread:
+    if report.unread or any(finding.rule == site.ERROR.id for finding in report.findings):
         return UNREAD
     return FOUND if failed else FINE

@@ -18,7 +18,7 @@ from hpc_warden.policy import Policy
 from hpc_warden.reading import Depth
 from hpc_warden.rules.way_back import suggested
 from hpc_warden.text import listed, printable
-from hpc_warden_cli import matching
+from hpc_warden_cli import local_setup, matching
 from hpc_warden_cli.connection import SignedIn, connect
 from hpc_warden_cli.deployment import Deployment, deployment_at, require_stack
 from hpc_warden_cli.hubs import Hub, hubs_of
@@ -27,17 +27,18 @@ from hpc_warden_cli.narrowing import may_reach_other_accounts
 from hpc_warden_cli.options import Options
 from hpc_warden_cli.scope import Scope, matches
 from hpc_warden_cli.source import Source
-from hpc_warden_cli.validate import load_policy
 
 _WAY_ROUND = "--local goes without it"
 
 
 def warden_for(options: Options, source: Source, scope: Scope, duties: Collection[Duty], *, create: bool) -> Warden:
     """With the caller's policy and credentials. `create` makes the local journal, if that is used and absent."""
-    matching.check_words(scope)
-    policy = load_policy(options)
+    local = local_setup.load(options)
+    matching.check_words(scope, local.setup.rule_ids)
+    policy = local.policy
     access = connect(options, next(iter(policy.regions), None))
     warden = with_state(source, access, policy, create=create)
+    warden = structs.replace(warden, site_rules=local.rules, setup=local.setup)
     if warden.notified:
         warden = _minding_local_holds(warden, source)
     if options.region:

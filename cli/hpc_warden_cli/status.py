@@ -7,16 +7,17 @@ from msgspec import structs
 from hpc_warden.engine.compliance import read_for_report, report_from
 from hpc_warden.model.changes import Hold
 from hpc_warden.model.findings import Unread
-from hpc_warden.report import Report
+from hpc_warden.report import Report, document
 from hpc_warden.store import DAY, Store, contents
 from hpc_warden.store.pauses import covers
 from hpc_warden.store.records import Pause
 from hpc_warden.text import duration, listed, moment, timestamp
-from hpc_warden_cli import matching, output, pauses, tables
+from hpc_warden_cli import deployed_setup, matching, output, pauses, tables
 from hpc_warden_cli.deployment import echo_json, find_stack
 from hpc_warden_cli.errors import plain_errors
 from hpc_warden_cli.narrowing import has_change, known_to_stack, narrowed
 from hpc_warden_cli.options import Options
+from hpc_warden_cli.period import period_of
 from hpc_warden_cli.scan import exit_code, has_finding
 from hpc_warden_cli.scope import Scope
 from hpc_warden_cli.tables import findings as findings_table
@@ -59,12 +60,12 @@ def _holds_in(scope: Scope, store: Store, report: Report, holds: dict[Hold, set[
 
 @plain_errors()
 def run_status(options: Options, stack: str, scope: Scope, form: str, fail_on: str, since: float | None) -> int:
-    matching.check_words(scope)
     deployment, now = find_stack(options, stack), time.time()
     store, home = deployment.store, deployment.access.own
-    found = read_for_report(store, now)
+    matching.check_stored_words(scope, store)
+    setups, found = deployed_setup.compare(deployment, options), read_for_report(store, now)
     report = report_from(found, store, home, now, ended_since=now - DAY if since is None else since)
-    report = again.in_remedies(report, options)
+    report = again.in_remedies(structs.replace(report, setup=setups.deployed), options)
     if since is None:
         report = structs.replace(report, ended=report.incidents)
     if scope:
@@ -76,6 +77,7 @@ def run_status(options: Options, stack: str, scope: Scope, form: str, fail_on: s
     if stale:
         gap = Unread(home.account, home.region, "", "", "sweep", f"{sweep}; run {deployment.command('doctor')}")
         report = structs.replace(report, unread=[gap, *report.unread])
+    period = None if since is None else period_of(report, store, since)
     if form == "json":
         echo_json(
             stack=deployment.name,
@@ -85,12 +87,14 @@ def run_status(options: Options, stack: str, scope: Scope, form: str, fail_on: s
             stale=stale,
             **pauses.fields(in_force),
             holds=[{"change": hold.entry, "subject": hold.subject, "at": timestamp(hold.at)} for hold in holds],
-            clusters=len(report.clusters),
-            **report.public(),
+            **setups.public(),
+            period=period and period.public(),
+            **document.public(report),
         )
     else:
         console = output.console()
         tables.heading(console, f"{deployment.title}: {deployment.status}")
+        setups.show(console)
         tables.row(console, "enforces", listed(deployment.duties) if deployment.duties else "nothing: it only observes")
         tables.row(console, "unread" if stale else "current", sweep)
         for pause in in_force:
@@ -99,5 +103,7 @@ def run_status(options: Options, stack: str, scope: Scope, form: str, fail_on: s
         for hold, subject in holds.items():
             release = deployment.command(f"resume --change {hold.entry}")
             tables.row(console, "held", subject, aside=f"Undone at {moment(hold.at)}. {release} releases it.")
+        if period:
+            period.show(console, scope, everything=options.verbose)
         findings_table.show(report, console, View.of_status(options, scope, stack, since))
     return exit_code(report, has_finding(report, fail_on))

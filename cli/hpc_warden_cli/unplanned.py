@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from hpc_warden.model.changes import Duty
-from hpc_warden.model.findings import Finding
+from hpc_warden.model.findings import SITE, Finding
 from hpc_warden.rules import coverage, mappings
 
 _NOT_APPLIED = (coverage.UNMATCHED.id, coverage.HIDDEN.id)
@@ -14,7 +14,7 @@ def among(findings: Iterable[Finding], addressed: Collection[str], duties: Colle
         if finding.rule in _NOT_APPLIED:
             return any(duty != "tags" for duty in duties)
         # A rule's family is named after the duty that could satisfy it.
-        in_scope = finding.rule.partition(".")[0] in duties
+        in_scope = finding.rule.partition(".")[0] in duties or finding.rule.startswith(SITE)
         matters = finding.severity != "info" or finding.rule == mappings.UNKNOWN_GROUP.id
         return in_scope and matters and finding.id not in addressed
 

@@ -12,5 +12,5 @@ def handler(event: object, context: object) -> None:
     stack = runtime()
     warden, settings = stack.warden, stack.settings
     channels = Channels.of(warden.access, settings.topic, settings.chat_topic, settings.route_topic)
-    if broken := publish_report(warden, channels, settings.bucket, time.time()):
+    if broken := publish_report(warden, stack.setup, channels, settings.bucket, time.time()):
         raise RuntimeError(f"could not publish: {broken}")

@@ -2,7 +2,7 @@
 
 import time
 
-from hpc_warden.engine.sweep import sweep
+from hpc_warden.engine.sweep import note_deployment, sweep
 from hpc_warden.runtime import count, logged, runtime
 
 
@@ -11,3 +11,6 @@ def handler(event: object, context: object) -> None:
     stack = runtime()
     gauges, stack.last_done["note"] = sweep(stack.warden, stack.queue, time.time(), stack.last_done.get("note"))
     count(gauges)
+    if "deployment" not in stack.last_done:
+        note_deployment(stack.warden, stack.setup, time.time())
+        stack.last_done["deployment"] = time.time()

@@ -64,7 +64,7 @@
         aws.settle()                                 # or move time.time() by aws.switches.transition_seconds
         assert aws.calls == aws.writes == []         # only other clients' calls are recorded
 
-        with standin.deployed(aws, "tags: {Owner: }") as stack:   # the real handlers; also duties=
+        with standin.deployed(aws, "tags: {Owner: }") as stack:   # the real handlers; also duties=, rules=
             stack.put(events.instance_state(node, "running"))
             stack.run(2)                             # two passes over every cluster, five minutes apart
             stack.findings("tags."), stack.messages(), stack.estate_writes

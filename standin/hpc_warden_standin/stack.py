@@ -16,14 +16,14 @@ from typing import Any
 from unittest.mock import patch
 from uuid import uuid4
 
-import msgspec
 import time_machine
 
-from hpc_warden import policy_file, runtime
+from hpc_warden import policy_file, runtime, shipping
 from hpc_warden.engine.compliance import stored_report
 from hpc_warden.model.changes import DUTIES
 from hpc_warden.model.findings import Finding
 from hpc_warden.report import Report
+from hpc_warden.site.runner import SiteRules
 from hpc_warden.store import Store
 
 from .builders.site import Site
@@ -78,10 +78,15 @@ class Stack:
         self._retries: list[tuple[str, dict[str, Any]]] = []
         self._delivered = len(aws.calls)
 
-    def redeploy(self, policy_text: str | bytes, duties: Iterable[str] = DUTIES) -> None:
+    def redeploy(
+        self, policy_text: str | bytes, duties: Iterable[str] = DUTIES, rules: str | Path | None = None
+    ) -> None:
         """Also a cold start for every function."""
         data = textwrap.dedent(policy_text).encode() if isinstance(policy_text, str) else policy_text
-        self._policy_path.write_bytes(msgspec.json.encode(policy_file.parse(data)))
+        site_rules = SiteRules(Path(rules)) if rules else None
+        setup = shipping.describe(site_rules, strict=True)
+        policy = policy_file.parse(data, site_rule_ids=setup.rule_ids)
+        shipping.ship(self._policy_path.parent, policy, site_rules, setup)
         os.environ["WARDEN_DUTIES"] = ",".join(duties)
         runtime.runtime.cache_clear()
         import_module("hpc_warden_tagger").tagger.cache_clear()
@@ -204,8 +209,10 @@ def _resources(site: Site) -> dict[str, str]:
 
 
 @contextmanager
-def deployed(aws: Aws, policy_text: str | bytes = "", duties: Iterable[str] = DUTIES) -> Iterator[Stack]:
-    """The real handlers under a policy, given as the text of its file. By default every duty is on."""
+def deployed(
+    aws: Aws, policy_text: str | bytes = "", duties: Iterable[str] = DUTIES, rules: str | Path | None = None
+) -> Iterator[Stack]:
+    """The real handlers, under the text of a policy and a folder of `rules`. By default every duty is on."""
     logs, handler = io.StringIO(), runtime.logger.registered_handler
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -214,5 +221,5 @@ def deployed(aws: Aws, policy_text: str | bytes = "", duties: Iterable[str] = DU
         patch.object(handler, "stream", logs),
     ):
         stack = Stack(aws, clock, logs, Path(folder, "policy.json"))
-        stack.redeploy(policy_text, duties)
+        stack.redeploy(policy_text, duties, rules)
         yield stack

@@ -48,6 +48,7 @@ def _environment(source: Declared, templates: LaunchTemplates) -> Part:
     given = source.properties
     resources = given["ComputeResources"]
     part = Part.of("group", source, given.either("ComputeEnvironmentName", "Name"), tags=given["Tags"])
+    part.spots |= {"minimum": resources["MinvCpus"], "maximum": resources["MaxvCpus"]}
     if resources["Type"].text.upper() in _WITHOUT_AN_AMI or not resources:
         return part
     choices = resources["Ec2Configuration"]

@@ -11,10 +11,11 @@ from hpc_warden.model import Target
 from hpc_warden.model.findings import SEVERITIES
 from hpc_warden.model.snapshot import Snapshot
 from hpc_warden.model.targets import ACCOUNT
+from hpc_warden.rules import site
 from hpc_warden.rules.before_deployment import COVERAGE_UNVERIFIED, DESTRUCTIVE
 from hpc_warden.rules.situation import Situation
 from hpc_warden.text import digest, listed
-from hpc_warden_cli import output
+from hpc_warden_cli import local_setup, output
 from hpc_warden_cli.check import batch, destruction, files, formats, hyperpod, parallelcluster, pcs
 from hpc_warden_cli.check.applying import Place, applying
 from hpc_warden_cli.check.doubts import unverified_rule
@@ -25,18 +26,20 @@ from hpc_warden_cli.check.subject import Given, Located, Occasion, Subject
 from hpc_warden_cli.check.values import CannotJudge, Document, Loss
 from hpc_warden_cli.options import FINE, FOUND, UNREAD, Options
 from hpc_warden_cli.upgrade import again
-from hpc_warden_cli.validate import load_policy
 
 
 def run_check(options: Options, paths: Sequence[Path], given: Given, form: str, path: Path | None, fail_on: str) -> int:
     output.check_writable(path)
-    policy, now = load_policy(options), time.time()
-    occasion = partial(Occasion, policy=policy, given=given, now=now, flags=again.flags(options))
+    local, now = local_setup.load(options), time.time()
+    occasion = partial(
+        Occasion, policy=local.policy, rules=local.rules, given=given, now=now, flags=again.flags(options)
+    )
     occasions = (occasion(file=each.as_posix()) for each in dict.fromkeys(paths))
     results = list(map(_check, occasions))
-    formats.emit(results, form, path)
+    formats.emit(results, form, path, local, now)
     failing = SEVERITIES[SEVERITIES.index(fail_on) :] if fail_on in SEVERITIES else ()
-    if any(result.unread for result in results):
+    a_rule_failed = any(each.finding.rule == site.ERROR.id for result in results for each in result.findings)
+    if a_rule_failed or any(result.unread for result in results):
         return UNREAD
     return FOUND if any(each.finding.severity in failing for result in results for each in result.findings) else FINE
 
@@ -46,8 +49,8 @@ def _check(occasion: Occasion) -> Checked:
     pseudo = {name: text for name, text in (("AWS::Region", given.region), ("AWS::AccountId", given.account)) if text}
     try:
         document = files.read(Path(occasion.file), pseudo | given.parameters, given.stack_tags)
-        drafts = _drafts(document, given)
-        found = [each for draft in drafts for each in judge(Subject(draft, document, occasion))]
+        subjects = [Subject(draft, document, occasion) for draft in _drafts(document, given)]
+        found = [each for subject in subjects for each in judge(subject)]
         found += _with_defaults(document, found, occasion)
     except CannotJudge as error:
         return Checked(file=occasion.file, unread=str(error))
@@ -56,7 +59,7 @@ def _check(occasion: Occasion) -> Checked:
     return Checked(
         file=occasion.file,
         kind=document.kind,
-        clusters=len(drafts),
+        clusters=[subject.target for subject in subjects],
         findings=[each for each in found if not each.finding.exempt],
         exempt=[each for each in found if each.finding.exempt],
     )

@@ -16,12 +16,22 @@ from hpc_warden_cli.check.remedies import how_to_settle
 from hpc_warden_cli.check.subject import Located, Subject
 from hpc_warden_cli.check.values import STACK_TAGS, Value
 
-_BY_FAMILY = {"tags": rules.TAGS_UNVERIFIED, "mappings": rules.MAPPINGS_UNVERIFIED, "jobs": rules.JOBS_UNVERIFIED}
+_BY_FAMILY = {
+    "tags": rules.TAGS_UNVERIFIED,
+    "mappings": rules.MAPPINGS_UNVERIFIED,
+    "jobs": rules.JOBS_UNVERIFIED,
+    "site": rules.COVERAGE_UNVERIFIED,
+}
+_LOWERED = "This is unverified: it is fine if"
 _POLICY_KEYS = {"mappings.declared_queues": "queues", "images.images": "images", "tags.parents": "tags"}
 
 
 def unverified_rule(rule: str) -> Rule:
     return _BY_FAMILY.get(rule.partition(".")[0], UNVERIFIED)
+
+
+def is_unverified(finding: Finding) -> bool:
+    return finding.rule.endswith(".unverified") or _LOWERED in finding.summary
 
 
 class Doubts:
@@ -142,7 +152,7 @@ class Doubts:
         if finding.severity == "info" or finding.exempt or (found := self._what_could_clear(finding, part)) is None:
             return finding
         unless, unknowns = found
-        summary = f"{finding.summary} This is unverified: it is fine if {unless}."
+        summary = f"{finding.summary} {_LOWERED} {unless}."
         remedy = f"{finding.remedy} {how_to_settle(*unknowns)}"
         return structs.replace(finding, summary=summary, remedy=remedy, severity="info")
 

@@ -10,7 +10,7 @@ from hpc_warden.model.snapshot import Fact, Snapshot
 from hpc_warden.policy import ClusterPolicy, Policy
 from hpc_warden_cli.check.values import Declared, Value
 
-Aspect = Literal["version", "system", "software", "types", "image", "groups", "tags", "nodes"]
+Aspect = Literal["version", "system", "software", "types", "image", "groups", "tags", "nodes", "minimum", "maximum"]
 PartKind = Literal["cluster", "queue", "group", "definition"]
 
 

@@ -1,10 +1,9 @@
 """The result of `check`: as a table, JSON, SARIF or GitHub's annotations."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -12,12 +11,16 @@ from urllib.parse import quote
 from msgspec import Struct
 from rich.console import Console
 
+from hpc_warden.model import Target
 from hpc_warden.model.findings import SEVERITIES
 from hpc_warden.platforms.catalogue import all_rules
+from hpc_warden.report import document, standings
 from hpc_warden.rules.coverage import UNREAD
 from hpc_warden.text import counted, digest, printable
 from hpc_warden_cli import output, tables
+from hpc_warden_cli.check.doubts import is_unverified
 from hpc_warden_cli.check.subject import Located
+from hpc_warden_cli.local_setup import Local
 from hpc_warden_cli.tables.fixes import Fixes
 
 _SARIF_LEVELS = {"critical": "error", "warning": "warning", "info": "note"}
@@ -27,7 +30,7 @@ _GITHUB_LEVELS = {"critical": "error", "warning": "warning", "info": "notice"}
 class Checked(Struct, frozen=True, kw_only=True):
     file: str
     kind: str = ""
-    clusters: int = 0
+    clusters: list[Target] = []
     findings: list[Located] = []
     exempt: list[Located] = []
     unread: str = ""
@@ -37,13 +40,14 @@ class Checked(Struct, frozen=True, kw_only=True):
 Results = Sequence[Checked]
 
 
-def emit(results: Results, form: str, path: Path | None) -> None:
+def emit(results: Results, form: str, path: Path | None, local: Local, now: float) -> None:
     if form == "table":
         output.draw(partial(_table, results), path)
     elif form == "github":
         output.write("".join(f"{line}\n" for line in _annotations(results)), path)
     else:
-        output.write(json.dumps(_sarif(results) if form == "sarif" else _json(results), indent=1) + "\n", path)
+        content = _sarif(results, local) if form == "sarif" else document.heading(now, local.setup) | _json(results)
+        output.write(json.dumps(content, indent=1) + "\n", path)
 
 
 def _table(results: Results, console: Console) -> None:
@@ -80,13 +84,25 @@ def _json(results: Results) -> dict[str, Any]:
 
     place = dict.fromkeys(("account", "region", "platform", "cluster"), "")
     return {
-        "schema": 1,
+        "clusters": [cluster for result in results for cluster in _clusters(result)],
         "findings": [public(each) for each in _worst_first(results)],
         "exempt": [public(each) for result in results for each in result.exempt],
         "changes": [],
         "unread": [place | {"section": "file", "file": r.file, "reason": r.unread} for r in results if r.unread],
-        "files": [{"file": r.file, "kind": r.kind, "clusters": r.clusters} for r in results if not r.unread],
+        "files": [{"file": r.file, "kind": r.kind, "clusters": len(r.clusters)} for r in results if not r.unread],
     }
+
+
+def _clusters(result: Checked) -> Iterator[dict[str, Any]]:
+    by_cluster = defaultdict(list)
+    for each in (*result.findings, *result.exempt):
+        by_cluster[each.finding.platform, each.finding.cluster].append(each.finding)
+    for target in result.clusters:
+        findings = by_cluster[target.platform, target.name]
+        met = {"unverified" if is_unverified(each) else standings.status(each) for each in findings}
+        standing = next((each for each in standings.STANDINGS if each in met), "compliant")
+        ids = [finding.id for finding in findings]
+        yield document.place_of(target) | {"file": result.file, "standing": standing, "findings": ids}
 
 
 def _worst_first(results: Results) -> list[Located]:
@@ -99,7 +115,7 @@ def _text(each: Located) -> str:
     return f"{address}{each.finding.summary} Fix: {each.finding.remedy}"
 
 
-def _sarif(results: Results) -> dict[str, Any]:
+def _sarif(results: Results, local: Local) -> dict[str, Any]:
     found = [
         _sarif_result(r.file, 1, UNREAD.id, "error", f"Not judged: {r.unread}.", digest(r.file))
         for r in results
@@ -121,10 +137,10 @@ def _sarif(results: Results) -> dict[str, Any]:
             "fullDescription": {"text": rule.why},
             "help": {"text": rule.why},
         }
-        for rule in all_rules()
+        for rule in (*all_rules(), *(local.rules.catalogue().rules if local.rules else ()))
         if rule.id in used
     ]
-    driver = {"name": "hpc-warden", "version": version("hpc-warden"), "rules": rules}
+    driver = {"name": "hpc-warden", "version": local.setup.version, "rules": rules}
     return {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",

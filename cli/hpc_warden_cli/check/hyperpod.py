@@ -36,7 +36,12 @@ def _group(source: Declared, number: int, given: Value) -> Part:
         label=name.text or f"#{number}",
         source=source,
         line=given.line,
-        spots={"types": types, "image": given["ImageId"]},
+        spots={
+            "types": types,
+            "image": given["ImageId"],
+            "minimum": given["MinInstanceCount"],
+            "maximum": given["InstanceCount"],
+        },
     )
 
 

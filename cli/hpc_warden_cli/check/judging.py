@@ -11,6 +11,7 @@ from hpc_warden.model.findings import Finding
 from hpc_warden.model.instance_types import family
 from hpc_warden.policy import Policy, TagPolicy
 from hpc_warden.text import digest
+from hpc_warden_cli.check import site_rules
 from hpc_warden_cli.check.doubts import Doubts
 from hpc_warden_cli.check.drafts import Aspect, Part
 from hpc_warden_cli.check.remedies import FileAdvice, remedy_for
@@ -51,6 +52,8 @@ def judge(subject: Subject) -> list[Located]:
         part, spot = _place_of(finding, parts[finding.resource], subject)
         for_a_file = structs.replace(finding, remedy=remedy_for(finding, entry.versions, config_file, occasion.flags))
         located.append(subject.locate(doubts.lowered(for_a_file, part), part, spot))
+    if occasion.rules:
+        located += site_rules.judge(occasion.rules, subject, doubts)
     return [*located, *doubts.findings]
 
 

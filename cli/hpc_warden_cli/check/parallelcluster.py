@@ -69,7 +69,12 @@ def _queue(cluster: Part, number: int, given: Value) -> Iterator[Part]:
         several = resource["Instances"].each("InstanceType")
         types = instance_types(resource["InstanceType"], several, resource["InstanceTypes"])
         group = structs.replace(queue, kind="group", id=id_, name=resource["Name"], label=id_, parent=queue.id)
-        yield structs.replace(group, line=resource.line, spots={"types": types, "tags": resource["Tags"]})
+        group.spots = {"types": types, "tags": resource["Tags"]}
+        group.spots |= {
+            "minimum": resource.either("MinCount", "MinvCpus"),
+            "maximum": resource.either("MaxCount", "MaxvCpus"),
+        }
+        yield structs.replace(group, line=resource.line)
 
 
 def _known(given: Value, parts: list[Part]) -> dict[str, object]:

@@ -56,7 +56,10 @@ def _group(source: Declared, templates: LaunchTemplates) -> Part:
     given = source.properties
     image = given["AmiId"] or templates.image(given["CustomLaunchTemplate"].either("TemplateId", "Id"))
     types = instance_types(given["InstanceConfigs"].each("InstanceType"))
-    return Part.of("group", source, given["Name"], types=types, image=image, tags=given["Tags"])
+    scaling = given["ScalingConfiguration"]
+    part = Part.of("group", source, given["Name"], types=types, image=image, tags=given["Tags"])
+    part.spots |= {"minimum": scaling["MinInstanceCount"], "maximum": scaling["MaxInstanceCount"]}
+    return part
 
 
 def _queue(source: Declared, groups: Names) -> Part:

@@ -13,6 +13,7 @@ from hpc_warden.model.tags import Kind, Taggable
 from hpc_warden.platforms.registry import platform
 from hpc_warden.policy import Policy, is_glob
 from hpc_warden.rules.situation import Evidence
+from hpc_warden.site.runner import SiteRules
 from hpc_warden_cli.check.applying import Place, applying
 from hpc_warden_cli.check.drafts import Draft, Part, WrittenTags
 from hpc_warden_cli.check.values import STACK_TAGS, Document, Value
@@ -36,6 +37,7 @@ class Occasion(Struct, frozen=True, kw_only=True):
     policy: Policy
     given: Given
     now: float
+    rules: SiteRules | None = None
     flags: str
     """The options that a command in a remedy has to repeat."""
 

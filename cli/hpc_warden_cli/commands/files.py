@@ -102,4 +102,18 @@ def demo(options: Options, form: str, output: Path) -> None:
     run_demo(options, form, output)
 
 
-COMMANDS = check, validate, schema, demo
+@click.command(epilog=examples("bundle build --rules rules"))
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@common
+@rules_option
+def bundle(options: Options, folder: Path) -> None:
+    """Write a SAM project with your policy and rules. Needs no credentials.
+
+    In DIR, `sam build && sam deploy` then ships it. Run this again after each change to the policy or the rules.
+    """
+    from hpc_warden_cli.bundle import run_bundle
+
+    run_bundle(options, folder)
+
+
+COMMANDS = bundle, check, validate, schema, demo

@@ -10,11 +10,10 @@ from hpc_warden.platforms.registry import platform
 from hpc_warden.report import Report, standings
 from hpc_warden.report.formats import FORMATS
 from hpc_warden.text import counted
-from hpc_warden_cli import output, tables
+from hpc_warden_cli import local_setup, output, tables
 from hpc_warden_cli.demo import estate, jobs
 from hpc_warden_cli.demo.story import Story
 from hpc_warden_cli.options import Options
-from hpc_warden_cli.validate import load_policy
 from hpc_warden_standin import deployed, slurm
 
 # The embedded AWS makes up its ids, so the policy cannot know that of the AMI which it approves.
@@ -25,7 +24,7 @@ def run_demo(options: Options, form: str, path: Path) -> None:
     output.check_writable(path)
     policy_path = options.policy or Path(__file__).with_name("policy.yaml")
     # Here a fault in the file gets its name and line.
-    load_policy(replace(options, policy=policy_path))
+    local_setup.load(replace(options, policy=policy_path))
     console = output.console(errors=form == "json")
     tables.paragraph(console, "These are hpc-warden's real functions, on an embedded AWS with a simulated clock.")
     with standin.embedded() as aws, slurm.served() as slurmrestd, deployed(aws, "", duties=[]) as stack:

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import time
 from collections.abc import Iterator
 from functools import partial
 
@@ -9,7 +10,6 @@ import msgspec
 
 from hpc_warden.aws.errors import READ_ERRORS, Unreadable
 from hpc_warden.aws.functions import INVOKE
-from hpc_warden.model import Target
 from hpc_warden.notify import route_tests
 from hpc_warden.notify.addresses import AddressBook
 from hpc_warden.notify.sender import faults_in
@@ -20,6 +20,7 @@ from hpc_warden.text import counted, moment
 from hpc_warden_cli.deployment import Deployment
 from hpc_warden_cli.doctor import route_topics
 from hpc_warden_cli.doctor.verdicts import Check, Verdict, Verdicts, settled, unread
+from hpc_warden_cli.status import last_sweep
 
 
 def has_routes(deployment: Deployment) -> bool:
@@ -49,10 +50,9 @@ def checks(deployment: Deployment, outline: Outline | None) -> Iterator[Check]:
 
 
 def _are_known(deployment: Deployment, outline: Outline | None) -> Verdicts:
-    home = deployment.store.schedule(Target.of_account(deployment.access.account))
-    if outline is None or home is None or home.passed_at < deployment.updated_at:
-        minutes = deployment.parameters.get("IntervalMinutes", "5")
-        remedy = f"The stack stores them every {minutes} minutes. --send-test tries the deployed routes at once."
+    swept_at, _, _ = last_sweep(deployment.store, time.time())
+    if outline is None or (swept_at or 0) < deployment.updated_at:
+        remedy = "The stack stores them within five minutes. --send-test tries the deployed routes at once."
         yield Verdict("unread", "the stack has not stored its routes since it was last deployed", remedy)
     else:
         yield Verdict("fine", f"the deployed policy's routes have {counted(len(outline.destinations), 'destination')}")

@@ -15,6 +15,7 @@ from hpc_warden.model.snapshot import WHOLE_ACCOUNT, WHOLE_CLUSTER, Missing
 from hpc_warden.platforms.registry import platform
 from hpc_warden.rules.checks import Context
 from hpc_warden.text import printable
+from hpc_warden_cli import local_setup
 from hpc_warden_cli.errors import plain_errors
 from hpc_warden_cli.options import FINE, UNREAD, Options, Stop
 from hpc_warden_cli.rolling import Roll
@@ -25,7 +26,6 @@ from hpc_warden_cli.state import warden_for
 from hpc_warden_cli.terminal import say
 from hpc_warden_cli.upgrade import again, batch, files, hyperpod, naming, parallelcluster, pcs, showing, table
 from hpc_warden_cli.upgrade.guide import Guide, Request
-from hpc_warden_cli.validate import load_policy
 
 _GUIDES: dict[str, Callable[[Request], Guide]] = {
     "pcs": pcs.guide,
@@ -77,7 +77,7 @@ def _check_usage(scope: Scope, asked: Asked) -> None:
 
 
 def _convert(options: Options, scope: Scope, asked: Asked, config: Path, form: str) -> int:
-    name, policy = next(iter(scope.cluster), None), load_policy(options)
+    name, policy = next(iter(scope.cluster), None), local_setup.load(options).policy
     guide = parallelcluster.guide_for_file(
         _read(config), name=name, version=asked.pcluster_version, to=asked.to, policy=policy, region=options.region
     )

@@ -7,7 +7,7 @@ from dataclasses import replace
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 
-from hpc_warden.report import Report, upgrades
+from hpc_warden.report import Report, document, upgrades
 from hpc_warden.text import printable
 from hpc_warden_cli import output, tables
 from hpc_warden_cli.options import Options
@@ -25,8 +25,15 @@ _NAME = upgrades.COLUMNS[0]
 
 def show(report: Report, options: Options, scope: Scope, form: str) -> None:
     if form == "json":
-        whole = report.public()
-        output.write(json.dumps({key: whole[key] for key in ("schema", "upgrades", "unread")}, indent=1) + "\n", None)
+        whole = document.public(report)
+        output.write(
+            json.dumps(
+                {key: whole[key] for key in ("schema", "generated_at", "version", "policy", "upgrades", "unread")},
+                indent=1,
+            )
+            + "\n",
+            None,
+        )
         return
     console, rows = output.console(), upgrades.rows(report.clusters)
     # It has no --verbose, since its table is one row for each cluster whatever their number.

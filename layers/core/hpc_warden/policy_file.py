@@ -1,9 +1,5 @@
-"""Reads policy.yaml, checked against the rules and platforms that there are.
+"""Reads policy.yaml, checked against the rules and platforms that there are."""
 
-`python -m hpc_warden.policy_file SOURCE DESTINATION` compiles it to the JSON that the layer ships.
-"""
-
-import sys
 from pathlib import Path
 
 import msgspec
@@ -19,15 +15,16 @@ class PolicyError(Exception):
     pass
 
 
-def vocabulary() -> Vocabulary:
+def vocabulary(site_rule_ids: tuple[str, ...] | None = None) -> Vocabulary:
     limits = {}
     for name, platform in platforms().items():
         words = platform.profile.words
         limits[name] = msgspec.structs.replace(platform.profile.limits, title=words.title, group_noun=words.group)
-    return Vocabulary(tuple(rule.id for rule in all_rules()), limits)
+    return Vocabulary((*(rule.id for rule in all_rules()), *(site_rule_ids or ())), limits, site_rule_ids is not None)
 
 
-def load(path: Path) -> Policy:
+def load(path: Path, site_rule_ids: tuple[str, ...] | None = None) -> Policy:
+    """Without `site_rule_ids`, the policy may name any rule of the site's own."""
     try:
         with path.open("rb") as file:
             data = file.read(yaml_nodes.MAX_BYTES + 1)
@@ -37,20 +34,11 @@ def load(path: Path) -> Policy:
     if len(data) <= yaml_nodes.MAX_BYTES and not yaml_nodes.text_of(data).strip():
         remedy = "restore it, or delete it and run `hpc-warden init`. For the defaults, write `version: 1` in it"
         raise PolicyError(f"{path}: the file is empty; {remedy}")
-    return parse(data, str(path))
+    return parse(data, str(path), site_rule_ids)
 
 
-def parse(data: bytes, name: str = "policy.yaml") -> Policy:
+def parse(data: bytes, name: str = "policy.yaml", site_rule_ids: tuple[str, ...] | None = None) -> Policy:
     try:
-        return loading.read(data, vocabulary())
+        return loading.read(data, vocabulary(site_rule_ids))
     except yaml_nodes.YamlError as error:
         raise PolicyError(f"{name}:{error.line}: {error.cause}") from None
-
-
-if __name__ == "__main__":
-    try:
-        compiled = msgspec.json.encode(load(Path(sys.argv[1])))
-    except PolicyError as problem:
-        print(problem, file=sys.stderr)
-        sys.exit(2)
-    Path(sys.argv[2]).write_bytes(compiled)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from aws_lambda_powertools import Logger, Metrics
@@ -14,10 +14,15 @@ from hpc_warden.engine.price_book import PriceBook
 from hpc_warden.engine.warden import Warden, stack_option
 from hpc_warden.engine.work import WorkQueue
 from hpc_warden.model.changes import DUTIES
+from hpc_warden.model.setup import Setup
 from hpc_warden.policy import Policy
+from hpc_warden.policy.fingerprint import fingerprint
 from hpc_warden.reading import Depth
 from hpc_warden.store import Store
 from hpc_warden.store.rows import Table
+
+if TYPE_CHECKING:
+    from hpc_warden.site.runner import SiteRules
 
 logger = Logger()
 metrics = Metrics(namespace="hpc-warden")
@@ -49,6 +54,22 @@ class Runtime(msgspec.Struct, frozen=True):
     last_done: dict[str, float] = {}
     """When this process last did each chore."""
 
+    @property
+    def setup(self) -> Setup:
+        """Worked out only by the functions that tell of it."""
+        shipped = Path(self.settings.policy).with_name("site.json")
+        setup = msgspec.json.decode(shipped.read_bytes(), type=Setup) if self.warden.site_rules else Setup()
+        return msgspec.structs.replace(setup, policy=fingerprint(self.warden.policy))
+
+
+def _site_rules(settings: Settings) -> "SiteRules | None":
+    if not (folder := Path(settings.policy).with_name("site.rules")).is_dir():
+        return None
+    # Late, so that a stack without rules does not pay for it at each cold start.
+    from hpc_warden.site.runner import SiteRules
+
+    return SiteRules(folder)
+
 
 @cache
 def runtime() -> Runtime:
@@ -73,6 +94,7 @@ def runtime() -> Runtime:
         store_options=f"{stack_option(settings.name)} --region {access.region}",
         notified=True,
         prices=PriceBook(table),
+        site_rules=_site_rules(settings),
     )
     return Runtime(settings, warden, table, WorkQueue(access.own, settings.work_queue))
 

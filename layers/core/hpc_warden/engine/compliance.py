@@ -12,6 +12,7 @@ from hpc_warden.engine.digests import send_digests
 from hpc_warden.engine.sweep import OVERDUE_SECONDS
 from hpc_warden.engine.warden import Warden
 from hpc_warden.model import Target
+from hpc_warden.model.setup import Setup
 from hpc_warden.notify.channels import Channels
 from hpc_warden.policy import day_of
 from hpc_warden.report import Baseline, Report, assemble, with_endings, with_unmatched
@@ -69,12 +70,12 @@ def report_from(
     )
 
 
-def publish_report(warden: Warden, channels: Channels, bucket: str, now: float) -> dict[str, str]:
+def publish_report(warden: Warden, setup: Setup, channels: Channels, bucket: str, now: float) -> dict[str, str]:
     """Returns the destinations that failed. Run again on the same day, it repeats only what failed or has changed."""
     store, aws, day = warden.store, warden.access.own, day_of(now)
     days = [known for known in store.setting("reports", list[str]) or () if known != str(day)][-1:]
     report = stored_report(store, aws, now, _baseline(aws, bucket, days[0]) if days else None, now - WEEK)
-    report = with_unmatched(report, warden.policy, aws.account)
+    report = with_unmatched(msgspec.structs.replace(report, setup=setup), warden.policy, aws.account)
     files = {f"report.{form.suffix}": (form.content_type, form.render(report)) for form in FORMATS.values()}
     files["baseline.json"] = "application/json", msgspec.json.encode(report.baseline).decode()
     for name, (kind, text) in files.items():

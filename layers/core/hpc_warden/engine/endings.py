@@ -4,7 +4,7 @@ from functools import cached_property
 
 from hpc_warden.engine.plan import Judgement, Plan
 from hpc_warden.model.facts import CLUSTER, resources_in
-from hpc_warden.model.findings import Ending, Finding
+from hpc_warden.model.findings import SITE, Ending, Finding
 from hpc_warden.model.resources import Resource
 from hpc_warden.model.verdicts import Census, Existing, Healthy, NodesSeen, PartlySeen, Subject
 from hpc_warden.platforms.registry import platform
@@ -131,19 +131,24 @@ class Endings:
         )
 
     @cached_property
+    def _built_in(self) -> list[Finding]:
+        """What a site's own rule says of a resource is no reason to stop telling of that resource's failure."""
+        return [finding for finding in self._plan.findings.values() if not finding.rule.startswith(SITE)]
+
+    @cached_property
     def _by_resource(self) -> dict[str, list[Finding]]:
         found: dict[str, list[Finding]] = {}
-        for finding in self._plan.findings.values():
+        for finding in self._built_in:
             found.setdefault(finding.resource, []).append(finding)
         return found
 
     @cached_property
     def _named(self) -> set[str]:
-        return {name for finding in self._plan.findings.values() for name in finding.details.names}
+        return {name for finding in self._built_in for name in finding.details.names}
 
     @cached_property
     def _announced(self) -> set[str]:
-        urgent = (finding for finding in self._plan.findings.values() if finding.urgent and not finding.exempt)
+        urgent = (finding for finding in self._built_in if finding.urgent and not finding.exempt)
         return {name for finding in urgent for name in finding.details.names}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec import Struct, structs
 
 from hpc_warden.actions.base import BulkAction, Guard, JournalledAction
-from hpc_warden.engine import bulk, causes, confirm, execute, guards, owners, pricing, staging
+from hpc_warden.engine import bulk, causes, confirm, execute, guards, owners, pricing, site_checks, staging
 from hpc_warden.engine.plan import Plan, make_plan
 from hpc_warden.engine.survey import survey
 from hpc_warden.engine.warden import Warden
@@ -53,6 +53,9 @@ def assess(
     if warden.depth.timed:
         deadline = min(warden.depth.deadline, time.monotonic() + READ_SECONDS + _LOOKUP_SECONDS)
         warden = structs.replace(warden, depth=structs.replace(warden.depth, deadline=deadline))
+    if warden.site_rules:
+        # They may ask for any tag.
+        warden = structs.replace(warden, depth=structs.replace(warden.depth, owners=True))
     # A command reads everything, however lately the stack has.
     snapshot = survey(warden, target, now, past.memory if warden.unattended else None, recall)
     journal = [_settled(warden, entry, snapshot, now) for entry in past.journal]
@@ -61,6 +64,8 @@ def assess(
     plan = _plan(warden, snapshot, past, now)
     guards.guard(warden, plan, past)
     causes.name_our_changes(warden, plan, past)
+    if warden.site_rules:
+        site_checks.judge(warden.site_rules, plan, past)
     plan.take(coverage.GAPS, coverage.gaps(plan.evidence))
     # Whether our own failures have stopped is only known after acting.
     plan.take(failed_changes.CHECK, ())

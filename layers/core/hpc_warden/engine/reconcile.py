@@ -8,13 +8,14 @@ from hpc_warden.engine import cluster_images, execute, quiet, recording
 from hpc_warden.engine.lifecycle import is_fresh
 from hpc_warden.engine.overview import overview
 from hpc_warden.engine.passes import Assessment, act
+from hpc_warden.engine.sweep import OVERDUE_SECONDS
 from hpc_warden.engine.warden import Warden
 from hpc_warden.engine.work import Work, WorkQueue
 from hpc_warden.model import Target
 from hpc_warden.model.changes import Change
 from hpc_warden.model.facts import MEMBERS, ORGANIZATION, resources_in
 from hpc_warden.model.inventory import is_of_inventory
-from hpc_warden.store import outline, rolls
+from hpc_warden.store import lapses, rolls
 from hpc_warden.store.records import Past, Schedule
 
 GAP_SECONDS = 30
@@ -61,8 +62,13 @@ def reconcile(warden: Warden, queue: WorkQueue, work: Work, interval: float, now
     due = now + (_SOON_SECONDS if is_unsettled else interval) - GAP_SECONDS
     counts = Counter(record.finding.severity for record in records if not (record.closed_at or record.finding.exempt))
     gaps = not all(map(is_of_inventory, plan.snapshot.unread)), cluster_images.hides_rolls(plan.snapshot)
-    swept_at = work.asked_at if work.routine else past.last_pass.swept_at if past.last_pass else 0
-    schedule = Schedule(target, due, now, counts["critical"], counts["warning"], *gaps, swept_at)
+    last = past.last_pass or Schedule(target, now)
+    swept_at = work.asked_at if work.routine else last.swept_at
+    if now - last.due_at > OVERDUE_SECONDS:
+        lapses.record(store, lapses.Lapse(target, last.passed_at, now))
+    schedule = Schedule(
+        target, due, now, counts["critical"], counts["warning"], *gaps, swept_at, last.watched_since or now
+    )
     drawn = structs.replace(drawn, run_rate=assessment.run_rate)
     store.end_pass(assessment.past, memory, drawn, schedule, None if is_unsettled else to_recall)
     return outcome
@@ -109,10 +115,8 @@ def _enrol(warden: Warden, queue: WorkQueue, assessment: Assessment) -> None:
     store, snapshot, now = warden.store, assessment.plan.snapshot, assessment.plan.evidence.now
     if quiet.is_as_recalled(assessment):
         return
-    if snapshot.target.account == warden.access.account:
-        outline.keep(store, _outline(warden))
-        if warden.policy.units and not snapshot.lacks(ORGANIZATION):
-            store.set("accounts", [member.account for member in snapshot.value(ORGANIZATION)])
+    if snapshot.target.account == warden.access.account and warden.policy.units and not snapshot.lacks(ORGANIZATION):
+        store.set("accounts", [member.account for member in snapshot.value(ORGANIZATION)])
     if members := snapshot.value(MEMBERS):
         if snapshot.value(ORGANIZATION):
             known = {schedule.target for schedule in store.schedules()}
@@ -121,17 +125,6 @@ def _enrol(warden: Warden, queue: WorkQueue, assessment: Assessment) -> None:
         new = [member for member in members if member not in known]
         store.set_schedules(Schedule(member, now) for member in new)
         queue.send(new, now)
-
-
-def _outline(warden: Warden) -> outline.Outline:
-    policy = warden.policy.notifications
-    not_paged = {destination for route in policy.routes if not route.pager for destination in route.to}
-    return outline.Outline(
-        regions=warden.regions,
-        destinations=tuple(policy.destinations),
-        only_paged=tuple(each for each in policy.destinations if each not in not_paged),
-        remind_after_hours=policy.remind_after_hours,
-    )
 
 
 def _retire(warden: Warden, target: Target, now: float) -> None:

@@ -3,6 +3,8 @@
 from hpc_warden.engine.warden import Warden
 from hpc_warden.engine.work import WorkQueue
 from hpc_warden.model import Target
+from hpc_warden.model.setup import Setup
+from hpc_warden.store import outline
 from hpc_warden.store.records import Schedule
 
 OVERDUE_SECONDS = 15 * 60
@@ -30,3 +32,17 @@ def sweep(warden: Warden, queue: WorkQueue, now: float, noted_at: float | None) 
         "OverdueClusters": sum(now - schedule.due_at > OVERDUE_SECONDS for schedule in schedules),
     }
     return gauges, noted_at
+
+
+def note_deployment(warden: Warden, setup: Setup, now: float) -> None:
+    """A new deployment always starts a new process, so once in each is enough."""
+    policy = warden.policy.notifications
+    not_paged = {destination for route in policy.routes if not route.pager for destination in route.to}
+    deployed = outline.Outline(
+        regions=warden.regions,
+        destinations=tuple(policy.destinations),
+        only_paged=tuple(each for each in policy.destinations if each not in not_paged),
+        remind_after_hours=policy.remind_after_hours,
+        setup=setup,
+    )
+    outline.keep(warden.store, deployed, now)

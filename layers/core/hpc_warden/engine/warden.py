@@ -1,6 +1,7 @@
 """What a pass works with, wherever it runs."""
 
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -9,10 +10,14 @@ from hpc_warden.aws.calls import Aws
 from hpc_warden.engine.price_book import PriceBook
 from hpc_warden.model import Target
 from hpc_warden.model.changes import Duty
+from hpc_warden.model.setup import Setup
 from hpc_warden.policy import Policy
 from hpc_warden.reading import Depth
 from hpc_warden.rules.way_back import Commands, suggested
 from hpc_warden.store import Store
+
+if TYPE_CHECKING:
+    from hpc_warden.site.runner import SiteRules
 
 DEFAULT_STACK = "hpc-warden"
 LOCAL = " --local"
@@ -30,6 +35,9 @@ class Warden(Struct, frozen=True, kw_only=True):
     unattended: bool
     """True for the deployed functions, which pass often enough to time things and can afford to wait."""
     depth: Depth = Depth()
+    site_rules: "SiteRules | None" = None
+    setup: Setup = Setup()
+    """For a command's report. It names the policy as it was loaded, before any option narrowed that."""
     whole_estate: bool = True
     """False when an option has narrowed what the policy covers."""
     every_region: bool = True

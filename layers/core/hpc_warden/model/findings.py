@@ -17,6 +17,9 @@ Ending = Literal["recovered", "subsided", "expired", "superseded", "deleted", "u
 # The stack's own destinations. A route adds email addresses and topic ARNs.
 EMAIL, CHAT, EVENTS = CHANNELS = "email", "chat", "events"
 
+# Starts the id of each rule, and of each check, that is a site's own.
+SITE = "site."
+
 _PRIVATE = (
     *("check", "cause", "nature", "urgent", "patience", "kind", "terms", "remind_after"),
     *("headline", "began_at", "shared", "usage"),

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from hpc_warden.model.findings import SITE
 from hpc_warden.tag_limits import PORTABLE, is_reserved
 
 if TYPE_CHECKING:
@@ -148,6 +149,11 @@ def time_zone(name: str, _vocabulary: "Vocabulary") -> str:
 
 
 def rule_glob(glob: str, vocabulary: "Vocabulary") -> str:
-    if not any(fnmatchcase(rule, glob.lower()) for rule in vocabulary.rule_ids):
+    glob = glob.lower()
+    if any(fnmatchcase(rule, glob) for rule in vocabulary.rule_ids):
+        return glob
+    if not glob.startswith(SITE):
         raise ValueError("matches no rule; use a name like versions.slurm or a glob like versions.*")
-    return glob.lower()
+    if vocabulary.knows_site_rules:
+        raise ValueError("matches none of your own rules; name their folder with --rules, or RULES= for make")
+    return glob

@@ -23,3 +23,4 @@ class PlatformLimits(Struct, frozen=True, kw_only=True):
 class Vocabulary(Struct, frozen=True):
     rule_ids: tuple[str, ...]
     platforms: Mapping[str, PlatformLimits]
+    knows_site_rules: bool = False

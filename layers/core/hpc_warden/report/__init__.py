@@ -1,23 +1,20 @@
 """The estate as one piece of data, which every format renders."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from hpc_warden import VERSION
 from hpc_warden.model import Target
 from hpc_warden.model.changes import Change
 from hpc_warden.model.findings import Finding, Unread
 from hpc_warden.model.inventory import is_of_inventory
 from hpc_warden.model.rolls import Step
+from hpc_warden.model.setup import Setup
 from hpc_warden.policy import Policy
-from hpc_warden.report import upgrades
 from hpc_warden.report.spending import Spending
 from hpc_warden.rules.coverage import unmatched
 from hpc_warden.store.records import Ack, Ended, FindingRecord, Overview
-from hpc_warden.text import timestamp
 
 
 class Seen(Struct, frozen=True):
@@ -44,9 +41,7 @@ class Report(Struct, frozen=True, kw_only=True):
     partition: str
     region: str = ""
     """Where the report was made."""
-    version: str = VERSION
-    policy: str = ""
-    """A digest of the policy that it was judged by. Empty if that is not known."""
+    setup: Setup = Setup()
     findings: list[Finding]
     """What needs attention first comes first."""
     exempt: list[Finding]
@@ -118,29 +113,13 @@ class Report(Struct, frozen=True, kw_only=True):
     def since(self, finding: Finding) -> float | None:
         return self.opened_at.get(finding.id, finding.began_at)
 
-    def _public(self, finding: Finding) -> dict[str, Any]:
-        ack = self.acks.get(finding.id)
-        seen = ack and {"at": timestamp(ack.at), "by": ack.by, "note": ack.note, "until": timestamp(ack.until)}
-        return finding.public() | {"opened_at": timestamp(self.since(finding)), "ack": seen}
+    @property
+    def version(self) -> str:
+        return self.setup.version
 
-    def public(self) -> dict[str, Any]:
-        """The JSON shape that `scan`, `plan` and `apply` share."""
-        return {
-            "schema": 1,
-            "findings": list(map(self._public, self.findings)),
-            "exempt": list(map(self._public, self.exempt)),
-            "ended": list(map(_public_ending, self.ended)),
-            "changes": [change.public() for change in self.changes],
-            "spend": self.spending.public() if any(each.run_rate for each in self.clusters) else None,
-            "roll": msgspec.to_builtins(self.roll),
-            "upgrades": [row.public() for row in upgrades.rows(self.clusters)],
-            "unread": msgspec.to_builtins(self.unread),
-        }
-
-
-def _public_ending(ended: Ended) -> dict[str, Any]:
-    times = {"opened_at": timestamp(ended.opened_at), "closed_at": timestamp(ended.closed_at)}
-    return ended.finding.public() | times | {"ending": ended.ending, "spells": ended.spells}
+    @property
+    def policy(self) -> str:
+        return self.setup.policy
 
 
 def gaps(target: Target, unread: dict[str, str]) -> list[Unread]:

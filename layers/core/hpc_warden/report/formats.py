@@ -1,11 +1,10 @@
 """The file formats, by name."""
 
-import json
 from collections.abc import Callable
 
 from msgspec import Struct
 
-from hpc_warden.report import Report, asff, page, spreadsheet
+from hpc_warden.report import Report, asff, document, page, spreadsheet
 
 
 class Format(Struct, frozen=True):
@@ -15,7 +14,7 @@ class Format(Struct, frozen=True):
 
 
 FORMATS = {
-    "json": Format("json", "application/json", lambda report: json.dumps(report.public(), indent=1) + "\n"),
+    "json": Format("json", "application/json", document.render),
     "html": Format("html", "text/html; charset=utf-8", page.render),
     "csv": Format("csv", "text/csv; charset=utf-8", spreadsheet.render),
     "asff": Format("asff.json", "application/json", asff.render),

@@ -16,6 +16,7 @@ from hpc_warden.rules import (
     mappings,
     node_images,
     rollout,
+    site,
     spend,
     tags,
     versions,
@@ -40,6 +41,7 @@ PASS_RULES = (
     coverage.UNREAD,
     failed_changes.FIGHT,
     failed_changes.CHANGE_FAILED,
+    site.ERROR,
     spend.LEFTOVER,
     spend.RESERVATION,
 )

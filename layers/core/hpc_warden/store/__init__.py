@@ -69,6 +69,10 @@ def finding_key(target: Target, finding_id: str) -> Key:
     return target.key, f"finding#{finding_id}"
 
 
+def setting_row(name: str, value: object) -> Row:
+    return Row((_CONTROL, name), encode(value))
+
+
 def _changed(target: Target, name: str, old: object, new: object) -> list[Row]:
     return [] if new == old else [Row((target.key, name), encode(new))]
 
@@ -246,11 +250,10 @@ class Store:
         return row.format if row else None
 
     def set(self, name: str, value: object) -> None:
-        key = _CONTROL, name
         if value is None:
-            self._rows.write(delete=[key])
+            self._rows.write(delete=[(_CONTROL, name)])
         else:
-            self._rows.write([Row(key, encode(value))])
+            self._rows.write([setting_row(name, value)])
 
     def pauses(self, now: float) -> list[Pause]:
         """Those in force, from one read. `pauses.pause_on` says which of them holds a target."""

@@ -154,6 +154,8 @@ class Schedule(Struct, frozen=True):
     """It is an account, and what was not read of it may hold a cluster that can be rolled."""
     swept_at: float = 0
     """When the sweep last asked for a pass that was then made."""
+    watched_since: float = 0
+    """From then on, each of its findings and each lapse in its passes is on record."""
 
 
 class Software(Struct, frozen=True):
