@@ -1,5 +1,6 @@
 """From a cluster's failure to the email about it, wherever in the schedules the failure falls."""
 
+import json
 import os
 import time
 from collections.abc import Callable
@@ -20,11 +21,14 @@ _PHASES = range(0, 60, 3)
 _GAPS = (0, 9, 45)
 # Seconds from one search for new clusters to the failure of a cluster that it missed.
 _DISCOVERY_GAPS = range(0, 300, 15)
+_MINUTES = 40
+_DIGITS_AS_LETTERS = str.maketrans("0123456789", "abcdefghij")
 
 
 class _Trial:
     def __init__(self, stack: Stack, with_event: bool) -> None:
         self._stack, self._with_event = stack, with_event
+        self._one_cause = False
         self._after_read: dict[str, Callable[[float], None]] = {}
         self._failed_at: dict[str, float] = {}
         self.waits: dict[str, float] = {}
@@ -38,11 +42,14 @@ class _Trial:
                 then(invocation.at)
             elif call.operation == "Publish" and call.params["TopicArn"] == os.environ["WARDEN_TOPIC"]:
                 about = {name: value["StringValue"] for name, value in call.params["MessageAttributes"].items()}
-                if about["rule"] == "health.failed":
-                    self.waits.setdefault(about["cluster"], invocation.end - self._failed_at[about["cluster"]])
+                clusters = json.loads(about["cluster"]) if about["cluster"].startswith("[") else [about["cluster"]]
+                for name in clusters if about["rule"] == "health.failed" else ():
+                    self.waits.setdefault(name, invocation.end - self._failed_at[name])
 
     def _fail(self, cluster: ParallelCluster) -> None:
-        cluster.fail("Failed to mount EFS", "UPDATE_ROLLBACK_FAILED")
+        # Failures are joined if their causes differ only in names and numbers.
+        share = "home" if self._one_cause else cluster.name.translate(_DIGITS_AS_LETTERS)
+        cluster.fail(f"Failed to mount EFS at {share}-share", "UPDATE_ROLLBACK_FAILED")
         self._failed_at[cluster.name] = time.time()
         if self._with_event:
             self._stack.put("Intake", events.stack_status(cluster.stack))
@@ -58,6 +65,10 @@ class _Trial:
             # Between two scheduled passes, so that the next read is the event's.
             stack.at(time.time() + 120 + phase, partial(self._nudge, cluster, gap))
         return len(cases)
+
+    def one_cause(self) -> int:
+        self._one_cause = True
+        return self.known()
 
     def undiscovered(self) -> int:
         def appear(name: str) -> None:
@@ -75,8 +86,8 @@ def _waits(stage: Callable[[_Trial], int], with_event: bool) -> dict[str, float]
     with running() as stack:
         trial, start = _Trial(stack, with_event), time.time()
         failures = stage(trial)
-        stack.schedule(20)
-        for minute in range(1, 21):
+        stack.schedule(_MINUTES)
+        for minute in range(1, _MINUTES + 1):
             if len(trial.waits) < failures:
                 stack.run(start + 60 * minute)
     if len(trial.waits) < failures:
@@ -86,9 +97,10 @@ def _waits(stage: Callable[[_Trial], int], with_event: bool) -> dict[str, float]
 
 
 def measure() -> dict[str, Any]:
+    stages = _Trial.known, _Trial.undiscovered, _Trial.one_cause
     return {
         "alerts": {
-            name: {stage.__name__: _waits(stage, with_event) for stage in (_Trial.known, _Trial.undiscovered)}
+            name: {stage.__name__: _waits(stage, with_event) for stage in stages}
             for name, with_event in (("with_event", True), ("without_event", False))
         }
     }

@@ -13,12 +13,33 @@ from scripts import policy_reference, rule_reference
 from tests.conftest import policy
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(language, pages=PAGES):
     pattern = re.compile(rf"^```{language}\n(.*?)^```", re.DOTALL | re.MULTILINE)
     return [pytest.param(text, id=page.name) for page in pages for text in pattern.findall(page.read_text())]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_each_commands_help_has_examples_that_it_accepts(name, cli, monkeypatch):
+    command, examples = main.commands[name], re.findall(r"^ +hpc-warden (.+)", cli(name, "--help").stdout, re.MULTILINE)
+    monkeypatch.setattr(command, "callback", lambda **_: None)
+    Path("rules").mkdir(), Path("cluster.yaml").touch(), Path("plan.json").touch()
+
+    results = [cli(*shlex.split(example)) for example in examples if example.startswith(name)]
+
+    assert {(result.exit_code, result.output) for result in results} == {(0, "")}
+
+
+@pytest.mark.parametrize("text", blocks("python", [ROOT / "docs/own-rules.md"]))
+def test_the_example_of_a_sites_rule_is_the_one_that_is_tested(text):
+    assert text in [path.read_text() for path in (ROOT / "examples").rglob("*.py")]
 
 
 @pytest.mark.parametrize("text", blocks("yaml"))
@@ -40,6 +61,8 @@ def test_links_lead_somewhere_and_commands_exist(page):
 
     for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
         assert (page.parent / link).exists(), link
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", text):
+        assert anchor in anchors(page.parent / file if file else page), f"{file}#{anchor}"
     for line in re.findall(r"(?:`|^|bin/)hpc-warden ([a-z]+(?: -[^`\n#|]*|(?=[`\n])))", text, re.MULTILINE):
         name, *words = shlex.split(line.rstrip("\\"))
         command = main.get_command(click.Context(main), name)

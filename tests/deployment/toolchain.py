@@ -52,17 +52,22 @@ def run(*command, env, cwd=ROOT, status=0):
     return result.stdout
 
 
-def sam_build(directory, policy, *options, status=0):
+def build_environment(**extra):
     """For the interpreter and machine that ministack runs the functions on, whatever the template says."""
     version = run(MINISTACK_PYTHON, "-c", "import sysconfig; print(sysconfig.get_python_version())", env=environment())
     machine = platform.machine().replace("arm64", "aarch64")
-    env = environment(
-        POLICY=str(policy),
+    return environment(
         PYTHON=str(MINISTACK_PYTHON),
         LAYER_PYTHON=version.strip(),
         LAYER_PLATFORM=f"{machine}-{'apple-darwin' if sys.platform == 'darwin' else 'manylinux_2_28'}",
+        **extra,
     )
-    return run(SAM, "build", "--build-dir", directory, *options, env=env, status=status)
+
+
+def sam_build(directory, policy, *options, status=0):
+    return run(
+        SAM, "build", "--build-dir", directory, *options, env=build_environment(POLICY=str(policy)), status=status
+    )
 
 
 def eventually(check, what, seconds=60):

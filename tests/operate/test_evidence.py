@@ -25,18 +25,18 @@ def words(result):
 
 
 def test_the_json_says_what_it_went_by_and_how_every_cluster_stands(aws, site, as_json):
-    compliant(site, "tagged"), site.pcs("untagged"), site.hyperpod("hidden")
+    compliant(site, "fine"), site.pcs("drifted").group("cpu"), site.hyperpod("hidden")
     site.pcs("failed").set_status("CREATE_FAILED")
     aws.fail("sagemaker", "DescribeCluster", "AccessDeniedException")
 
-    result = as_json("scan", policy=POLICY)
+    result = as_json("scan", policy="clusters: [{match: {name: drifted}, queues: {batch: [cpu]}}]")
 
     assert (result.generated_at[:15], result.version, len(result.policy)) == ("2027-01-04T12:0", VERSION, 16)
     assert [(each["cluster"], each["standing"]) for each in result.clusters] == [
         ("failed", "critical"),
         ("hidden", "unread"),
-        ("untagged", "warning"),
-        ("tagged", "compliant"),
+        ("drifted", "warning"),
+        ("fine", "compliant"),
     ]
 
 
@@ -108,7 +108,7 @@ def test_a_stack_that_has_not_said_what_it_runs_is_not_called_the_same(operated,
 @pytest.fixture
 def watched(site, operated):
     clusters = [compliant(site, name) for name in ("steady", "shaky")]
-    stack = operated(POLICY, duties=[])
+    stack = operated("version: 1", duties=[])
     stack.run(3)
     stack.shaky = clusters[1]
     return stack
@@ -149,7 +149,7 @@ def test_nor_is_a_time_when_it_could_not_be_read(aws, watched, ask):
 
 
 def test_each_policy_that_was_in_force_is_listed_once(watched, ask):
-    for text in (POLICY, "version: 1", "version: 1", POLICY):
+    for text in ("version: 1", POLICY, POLICY, "version: 1"):
         watched.redeploy(text)
         watched.run()
 

@@ -16,7 +16,8 @@ def healthy(operated, site):
 
 def test_a_healthy_stack_is_fine(healthy, ask, cli):
     status = ask("status")
-    assert (status.code, status.duties, status.clusters, status.stale, status.unread) == (0, ["tags"], 1, False, [])
+    assert (status.code, status.duties, status.stale, status.unread) == (0, ["tags"], False, [])
+    assert [each["cluster"] for each in status.clusters] == ["research"]
     assert "1 cluster: 1 unverified\n  findings  0 critical, 0 warning" in cli("status").stdout
 
 

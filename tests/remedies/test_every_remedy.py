@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 import hpc_warden_standin as standin
 from hpc_warden.platforms.catalogue import all_rules
+from hpc_warden.rules import site
 from hpc_warden.rules.before_deployment import FILE_RULES
 from hpc_warden_cli.main import main
 from hpc_warden_standin import slurm
@@ -95,7 +96,10 @@ def remedies(findings):
 
 
 def test_every_rule_fires(findings):
-    assert {finding["rule"] for finding in findings} == {rule.id for rule in all_rules() if rule not in FILE_RULES}
+    # These need a file, or a site's own rules, and have their own tests.
+    elsewhere = *FILE_RULES, site.ERROR
+
+    assert {finding["rule"] for finding in findings} == {rule.id for rule in all_rules() if rule not in elsewhere}
 
 
 @pytest.mark.parametrize("platform", _ALSO)
