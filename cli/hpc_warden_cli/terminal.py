@@ -17,8 +17,10 @@ _LEAST_WIDTH = 30
 # somebody's name or tag does not turn the commands after it into prose.
 _ENDS_A_WORD = r"[\s.,;:)]|$"
 _COMMAND = rf"(?<![^\s(])`(?:[^`]|(?<=[^\s(])`(?!{_ENDS_A_WORD}))++`(?={_ENDS_A_WORD})"
+# These too read badly in halves.
 _MOMENT = r"\d{4}-\d\d-\d\d \d\d:\d\d UTC"
-_WORD = re.compile(rf"( *+)((?:{_COMMAND}|{_MOMENT}|\S)+)")
+_PLACE = r"\((?:\w+, )?\d{12}, [\w-]+\)"
+_WORD = re.compile(rf"( *+)((?:{_COMMAND}|{_MOMENT}|{_PLACE}|\S)+)")
 _PUNCTUATED_COMMAND = re.compile(rf"\(?({_COMMAND})[.,;:)]*")
 
 

@@ -129,6 +129,13 @@ def test_in_full_an_identical_remedy_is_given_once_and_another_is_not_taken_for_
     assert re.findall(r"Fix.*?[:.]", text) == ["Fix [1]:", "Fix:", "Fix [1], above."]
 
 
+def test_an_account_is_not_counted_as_a_cluster():
+    labs = [cluster(f"lab-{n}") for n in range(FEW)]
+    found = [*map(finding, labs), finding(cluster("012345678901"), platform="account")]
+
+    assert f"{FEW + 1} findings in {FEW} clusters" in shown(report(labs, found))
+
+
 def test_namesakes_are_told_apart():
     twins = [cluster("lab", account) for account in ("111111111111", "222222222222")]
 

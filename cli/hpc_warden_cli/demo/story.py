@@ -40,12 +40,15 @@ class Story:
         tables.paragraph(self.console, text)
 
     def findings(self, findings: Iterable[Finding]) -> None:
-        for finding in findings:
-            tables.row(self.console, finding.severity, f"{finding.cluster}: {finding.summary}")
+        self._rows([(finding.severity, f"{finding.cluster}: {finding.summary}") for finding in findings])
 
     def changes(self, changes: Iterable[Change]) -> None:
-        for change in changes:
-            tables.row(self.console, change.state, f"{path(change)}: {action_of(change).description}")
+        self._rows([(change.state, f"{path(change)}: {action_of(change).description}") for change in changes])
+
+    def _rows(self, rows: list[tuple[str, str]]) -> None:
+        """There may be none under a policy of the user's own."""
+        for badge, title in rows or [("none", "under this policy")]:
+            tables.row(self.console, badge, title)
 
     def subjects(self, messages: Iterable[Message]) -> None:
         for message in messages:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from hpc_warden.model.changes import Change
 from hpc_warden.model.findings import Finding, Unread
+from hpc_warden.model.targets import ACCOUNT
 from hpc_warden.report import Report
 from hpc_warden.report.naming import Place
 from hpc_warden_cli.tables.folding import grouped
@@ -22,13 +23,13 @@ def whereabouts(item: Placed) -> str:
 def path(item: Finding | Change, cluster: str = "") -> str:
     """`cluster` stands in for the cluster's bare name."""
     cluster = cluster or item.cluster
-    if item.resource == "policy" and not item.platform:
+    if item.resource == "policy" and item.platform == ACCOUNT:
         return item.resource
     return cluster if item.resource == item.cluster else f"{cluster}/{item.resource}"
 
 
-def count_clusters(items: Iterable[Placed]) -> int:
-    return len({place_of(item) for item in items if item.platform and item.cluster})
+def count_clusters(items: Iterable[Finding | Change]) -> int:
+    return len({place_of(item) for item in items if item.platform != ACCOUNT})
 
 
 class Names:
