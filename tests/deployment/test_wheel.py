@@ -19,7 +19,7 @@ from tests.template.cloudformation import ROOT
 pytestmark = pytest.mark.xdist_group("wheel")
 
 UV = ROOT / ".tools/uv/bin/uv"
-ROUTED = "BATCH", "CLOUDFORMATION", "CLOUDWATCH_LOGS", "EC2", "ECS", "IAM", "PCS", "SAGEMAKER", "SECRETS_MANAGER"
+ROUTED = "BATCH CLOUDFORMATION CLOUDWATCH_LOGS EC2 ECS EFS FSX IAM PCS SAGEMAKER SECRETS_MANAGER"
 CONFIG = """\
 Image: {Os: alinux2023}
 HeadNode: {InstanceType: c7i.large}
@@ -57,7 +57,7 @@ def test_a_site_goes_from_init_to_an_acknowledged_failure_without_the_checkout(i
     command, home = installed(), tmp_path / "our site"
     shutil.copytree(ROOT / "examples/site/rules", home / "rules")
     (home / "cluster.yaml").write_text(CONFIG)
-    with standin.served() as aws, ministack(tmp_path, dict.fromkeys(ROUTED, aws.url)) as cloud:
+    with standin.served() as aws, ministack(tmp_path, dict.fromkeys(ROUTED.split(), aws.url)) as cloud:
 
         def on_the_estate(*arguments, status=0):
             return run(command, *arguments, env=environment(aws.url), cwd=home, status=status)
@@ -76,7 +76,7 @@ def test_a_site_goes_from_init_to_an_acknowledged_failure_without_the_checkout(i
             policy.write(f"notifications:\n  routes:\n    - {{match: {{owner: ml}}, to: ['{topic}']}}\n")
         assert "site.gpu-limit" in on_the_estate("check", "cluster.yaml", "--rules", "rules", status=1)
         assert "site.gpu-limit" in on_the_estate("scan", "--rules", "rules", status=1)
-        assert "update-cluster" in on_the_estate("upgrade", "research", "--to", "25.11", status=1)
+        assert "update-cluster" in on_the_estate("upgrade", "research", "--to", "25.11")
 
         on_the_estate("bundle", "build", "--rules", "rules")
         run(SAM, "build", env=build_environment(), cwd=home / "build")
