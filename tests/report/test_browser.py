@@ -115,7 +115,7 @@ def test_the_first_screen_names_the_critical_among_500_clusters(tab, tmp_path, s
     assert tab.texts("#attention h3") == [each.rule for each in findings]
 
 
-@pytest.mark.parametrize("width", [320, 700, 920, 1280])
+@pytest.mark.parametrize("width", [320, 700, 920, 1000, 1280])
 def test_no_name_is_cut_short_and_no_years_overlap(tab, messy, width):
     tab.open(messy, width=width)
 

@@ -102,9 +102,10 @@ def _billed(evidence: Evidence) -> Iterator[Taggable]:
 def _untagged(alike: _Alike, resources: list[Taggable]) -> Untagged:
     if alike.noun:
         return Untagged(alike.owner, alike.name, alike.noun, alike.lacking, len(resources))
-    nouns = Counter(resource.kind.noun for resource in resources)
-    what = f"{listed([counted(number, noun) for noun, number in sorted(nouns.items())])} of"
-    ids = tuple(sorted(resource.id for resource in resources)[:_MOST_IDS])
+    nodes_first = sorted(resources, key=lambda resource: (not resource.id.startswith("i-"), resource.id))
+    nouns = Counter(resource.kind.noun for resource in nodes_first)
+    what = f"{listed([counted(number, noun) for noun, number in nouns.items()])} of"
+    ids = tuple(resource.id for resource in nodes_first[:_MOST_IDS])
     return Untagged(alike.owner, alike.name, what, alike.lacking, len(resources), ids)
 
 

@@ -201,7 +201,7 @@ class Untagged(Struct, frozen=True):
     owner: str
     name: str
     what: str
-    """The words before its name, such as "queue" or "2 instances of"."""
+    """The words before its name, such as "queue" or "2 nodes of"."""
     keys: tuple[str, ...]
     """Those that are missing or have no valid value."""
     count: int

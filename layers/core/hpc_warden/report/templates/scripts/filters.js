@@ -10,9 +10,9 @@ class Menu {
     this.isForLinks = "forLinks" in select.dataset;
     const values = new Set(this.isForLinks ? [] : rows.flatMap((row) => valuesOf(row, this.name)));
     const listed = new Set(this.options.map((option) => option.value));
-    for (const value of [...values].sort(inOrder)) {
-      if (!listed.has(value)) this.add(value);
-    }
+    const unlisted = [...values].filter((value) => !listed.has(value)).sort(inOrder);
+    // All at once, since a menu looks through its options again after each insertion.
+    select.append(...unlisted.map((value) => this.newOption(value)));
     this.offersChoice = values.size > 1;
   }
 
@@ -25,15 +25,15 @@ class Menu {
     return this.select.selectedIndex > 0 ? this.select.value : null;
   }
 
-  add(value) {
-    return this.select.appendChild(new Option(value || this.select.dataset.nobody, value));
+  newOption(value) {
+    return new Option(value || this.select.dataset.nobody, value);
   }
 
   // A value that no row has is still shown, and matches nothing. To ignore it would show everything as if it matched.
   optionFor(value) {
-    const exact = this.options.find((option) => option.value === value);
-    if (exact || this.isForLinks) return exact ?? this.add(value);
-    return this.options.find((option) => option.value.toLowerCase() === value.toLowerCase()) ?? this.add(value);
+    const isSame = (option) => option.value === value;
+    const isAlike = (option) => !this.isForLinks && option.value.toLowerCase() === value.toLowerCase();
+    return this.options.find(isSame) ?? this.options.find(isAlike) ?? this.select.appendChild(this.newOption(value));
   }
 
   show(value) {
