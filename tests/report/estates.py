@@ -6,6 +6,7 @@ from msgspec import structs
 
 from hpc_warden.model import Target
 from hpc_warden.model.findings import Details, Finding
+from hpc_warden.model.setup import Setup
 from hpc_warden.model.spend import Charge, RunRate, Unpriced
 from hpc_warden.report import assemble
 from hpc_warden.report.formats import FORMATS
@@ -86,7 +87,8 @@ def messy():
     ]
     overviews = [*labs, many, shared, namesake]
     before = report(overviews, [*findings[2:], *(finding(labs[0], resource=f"mended-{n}") for n in range(9))])
-    return structs.replace(report(overviews, findings, before.baseline), policy="3f9c1e7ab2d04c55")
+    setup = Setup(policy="3f9c1e7ab2d04c55", rules="70b1d2c94e5a8f36")
+    return structs.replace(report(overviews, findings, before.baseline), setup=setup)
 
 
 def large():

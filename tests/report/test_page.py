@@ -174,7 +174,9 @@ def test_batchs_resources_count_under_their_own_owners_and_are_named(cli, site):
     page = cli("scan", "--format", "html", policy=policy).stdout
     assert "by owner bio 0% 0 of 4 ml 100% 1 of 1 Resources" in words(page, "tags")
     assert "compute environment spot batch bio CostCenter" in words(page, "untagged")
-    assert re.search(f"1 node, 1 interface and 1 volume of spot {node.id}.* batch bio Owner, CostCenter", words(page, "untagged"))
+    assert re.search(
+        f"1 node, 1 interface and 1 volume of spot {node.id}.* batch bio Owner, CostCenter", words(page, "untagged")
+    )
 
     own = cli("scan", "--format", "html", "--owner", "ml").stdout
     assert "by owner ml 100% 1 of 1 Resources" in words(own, "tags")
