@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from msgspec.structs import replace
 
 from benchmarks import commands, delivery, estate
+from benchmarks.artifacts import ROOT
 from benchmarks.instance import totals
 from benchmarks.stack import Stack, running
 from benchmarks.template import FUNCTIONS
@@ -19,6 +21,7 @@ from hpc_warden.store import outline
 from hpc_warden_standin import REGION, Node, Site, events
 
 CLUSTERS, NODES = (5, 50, 500), (2048, 20_480)
+_RULES = str(ROOT / "examples/site/rules")
 _DEAD_LETTERS = ("Node", "Event", "Work", "Rule", "Forwarding")
 
 
@@ -59,7 +62,7 @@ def _add_routes(site: Site, teams: int) -> None:
         site.confirm_email(address)
         destinations += [address, sns.create_topic(Name=f"team{team}")["TopicArn"]]
     routes = outline.Outline(regions=(REGION,), destinations=tuple(destinations), only_paged=(), remind_after_hours=24)
-    outline.keep(runtime().warden.store, routes)
+    outline.keep(runtime().warden.store, replace(routes, setup=runtime().setup), time.time())
 
 
 def _config(queues: int) -> str:
@@ -114,6 +117,9 @@ def _read_the_estate(cli: Commands, clusters: int) -> None:
     cli.run("schema")
     cli.run("init", "--output", "-")
     cli.run("scan", "--fail-on", "never")
+    cli.run("scan --rules", "--rules", _RULES, "--fail-on", "never")
+    with tempfile.TemporaryDirectory() as folder:
+        cli.run("bundle", folder, "--rules", _RULES, shows="Wrote")
     cli.run("plan")
     cli.run("upgrade PCS", "cluster0", shows="cluster0")
     if clusters == 1:

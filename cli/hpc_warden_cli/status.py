@@ -65,7 +65,7 @@ def run_status(options: Options, stack: str, scope: Scope, form: str, fail_on: s
     matching.check_stored_words(scope, store)
     setups, found = deployed_setup.compare(deployment, options), read_for_report(store, now)
     report = report_from(found, store, home, now, ended_since=now - DAY if since is None else since)
-    report = again.in_remedies(structs.replace(report, setup=setups.deployed), options)
+    report = again.in_remedies(structs.replace(report, setup=setups.deployed, scope=str(scope)), options)
     if since is None:
         report = structs.replace(report, ended=report.incidents)
     if scope:

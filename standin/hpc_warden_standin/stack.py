@@ -17,6 +17,7 @@ from unittest.mock import patch
 from uuid import uuid4
 
 import time_machine
+from msgspec import structs
 
 from hpc_warden import policy_file, runtime, shipping
 from hpc_warden.engine.compliance import stored_report
@@ -152,7 +153,8 @@ class Stack:
         return runtime.runtime().warden.store
 
     def report(self) -> Report:
-        return stored_report(self.store, runtime.runtime().warden.access.own, time.time())
+        stack = runtime.runtime()
+        return structs.replace(stored_report(self.store, stack.warden.access.own, time.time()), setup=stack.setup)
 
     def findings(self, rule: str = "") -> list[Finding]:
         """Those that are open and not exempt, of one rule or family of rules."""

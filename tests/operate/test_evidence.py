@@ -49,6 +49,13 @@ def test_the_digest_follows_what_a_policy_says_and_not_how_it_is_written_or_narr
     assert digest(POLICY) != digest("tags: {Owner: {required: false}}")
 
 
+def test_a_narrowed_report_says_so(site, cli, as_json):
+    site.pcs("research")
+
+    assert (as_json("scan").scope, as_json("scan", "--cluster", "res*").scope) == (None, "--cluster 'res*'")
+    assert "only --platform pcs" in cli("scan", "--platform", "pcs", "--format", "html").stdout
+
+
 def test_the_daily_report_and_status_have_the_digest_that_a_scan_has(site, operated, as_json):
     stack = operated(POLICY, rules=RULES)
     stack.run(), stack.invoke("compliance")

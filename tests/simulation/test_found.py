@@ -200,3 +200,14 @@ def test_a_page_is_closed_although_its_sending_went_unrecorded_and_the_failure_e
 
     assert kinds(stack) == [("coverage.unread", "opened"), ("coverage.unread", "closed")]
     assert len({message.facts["Incident"].split()[0] for message in stack.messages()}) == 1
+
+
+def test_an_error_that_a_group_keeps_after_it_has_recovered_is_not_stored_for_quiet_passes(cluster, deploy):
+    cluster.old.record["errorInfo"] = [{"code": "", "message": "Cannot fetch https://svc:hunter22@repo.example/x"}]
+    stack = deploy()
+
+    stack.run(2)
+
+    recalled = [stack.store.past(each.target, 0).recalled for each in stack.store.schedules()]
+    stored = b"".join(bytes(value) for each in recalled if each for _, value in each.values.values())
+    assert (b'"new"' in stored, b"hunter22" in stored) == (True, False)

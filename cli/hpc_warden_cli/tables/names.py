@@ -6,8 +6,7 @@ from hpc_warden.model.changes import Change
 from hpc_warden.model.findings import Finding, Unread
 from hpc_warden.model.targets import ACCOUNT
 from hpc_warden.report import Report
-from hpc_warden.report.naming import Place
-from hpc_warden_cli.tables.folding import grouped
+from hpc_warden.report.naming import Place, labels
 
 Placed = Finding | Change | Unread
 
@@ -39,12 +38,7 @@ class Names:
         targets = [cluster.target for cluster in report.clusters]
         places = {(target.account, target.region, target.platform, target.name) for target in targets}
         places |= {place_of(finding) for finding in report.findings}
-        self._labels: dict[Place, str] = {}
-        for name, namesakes in grouped(places, lambda place: place[-1]).items():
-            differs = [len(set(parts)) > 1 for parts in zip(*namesakes, strict=True)]
-            for place in namesakes:
-                telling = ", ".join(part for part, matters in zip(place, differs, strict=True) if part and matters)
-                self._labels[place] = f"{name} ({telling})" if telling else name
+        self._labels = labels(places)
 
     def cluster(self, place: Place) -> str:
         return self._labels.get(place, place[-1])

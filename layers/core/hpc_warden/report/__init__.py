@@ -42,6 +42,8 @@ class Report(Struct, frozen=True, kw_only=True):
     region: str = ""
     """Where the report was made."""
     setup: Setup = Setup()
+    scope: str = ""
+    """The options that narrowed it, as they are typed."""
     findings: list[Finding]
     """What needs attention first comes first."""
     exempt: list[Finding]

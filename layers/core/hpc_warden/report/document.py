@@ -24,6 +24,7 @@ def heading(at: float, setup: Setup) -> dict[str, Any]:
 
 def public(report: Report) -> dict[str, Any]:
     return heading(report.at, report.setup) | {
+        "scope": report.scope or None,
         "clusters": list(map(_cluster, standings.clusters(report))),
         "findings": [_finding(report, finding) for finding in report.findings],
         "exempt": [_finding(report, finding) for finding in report.exempt],

@@ -43,8 +43,12 @@ def _whole(
         # Only the whole record has its errors.
         if summary.status != "ACTIVE" or is_read_by_others(reading):
             return read()
-        # Its reply may lag behind the listing's.
         stamp = _stamp(summary)
-        return reading.recall(summary.id, kind, read, stamp, is_lasting=lambda whole: _stamp(whole) == stamp)
+
+        def is_lasting(whole: R) -> bool:
+            # Its reply may lag behind the listing's. And an error that it has kept from earlier may hold a secret.
+            return _stamp(whole) == stamp and not whole.error_info
+
+        return reading.recall(summary.id, kind, read, stamp, is_lasting)
 
     return tuple(filter(None, (api.unless_deleted(record, summary) for summary in listed)))
