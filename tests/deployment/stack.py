@@ -6,6 +6,17 @@ import time
 from tests.deployment.toolchain import eventually
 from tests.template.cloudformation import NAME
 
+# The services whose calls go to the stand-in.
+ROUTED = ("BATCH", "CLOUDFORMATION", "CLOUDWATCH", "CLOUDWATCH_LOGS", "EC2", "ECS", "IAM", "PCS", "S3", "SAGEMAKER")
+
+
+def copy_table(name, source, destination):
+    table = source.describe_table(TableName=name)["Table"]
+    shape = {key: table[key] for key in ("TableName", "KeySchema", "AttributeDefinitions")}
+    destination.create_table(**shape, BillingMode="PAY_PER_REQUEST")
+    for item in source.scan(TableName=name)["Items"]:
+        destination.put_item(TableName=name, Item=item)
+
 
 class Inbox:
     """A queue that is subscribed to a topic."""
@@ -32,15 +43,18 @@ class Deployment:
         self.cloud = cloud
         self._sqs, self._dynamodb = cloud.client("sqs"), cloud.client("dynamodb")
         for parameters in deploys:
-            overrides = [f"{name}={value}" for name, value in parameters.items()]
-            options = ["--parameter-overrides", *overrides] if overrides else []
-            cloud.sam("deploy", "--template-file", build / "template.yaml", "--no-confirm-changeset", *options)
-        (stack,) = cloud.client("cloudformation").describe_stacks(StackName=NAME)["Stacks"]
-        self.outputs = {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
+            self.deploy(build, parameters)
         # Whatever happens next is then the doing of an event, or of the test.
         cloud.client("events").disable_rule(Name=f"{NAME}-sweep")
 
         self.messages = Inbox(cloud, "inbox", self.outputs["Topic"]).messages
+
+    def deploy(self, build, parameters):
+        overrides = [f"{name}={value}" for name, value in parameters.items()]
+        options = ["--parameter-overrides", *overrides] if overrides else []
+        self.cloud.sam("deploy", "--template-file", build / "template.yaml", "--no-confirm-changeset", *options)
+        (stack,) = self.cloud.client("cloudformation").describe_stacks(StackName=NAME)["Stacks"]
+        self.outputs = {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
 
     def put(self, *events):
         self.cloud.put_events(*events)
@@ -48,11 +62,16 @@ class Deployment:
 
     def drain(self):
         """Waits for the queues in the order that work flows through them, and then for the outbox."""
-        urls = self._sqs.list_queues(QueueNamePrefix=NAME)["QueueUrls"]
         for name in ("NodeQueue", "EventQueue", "WorkQueue"):
-            (url,) = (url for url in urls if name in url)
-            eventually(lambda url=url: not self._waiting(url), f"{name} to empty")
+            self.wait_for(name)
         eventually(self._notified, "the outbox to empty")
+
+    def wait_for(self, queue):
+        eventually(lambda: not self.waiting_in(queue), f"{queue} to empty", seconds=180)
+
+    def waiting_in(self, queue):
+        (url,) = (url for url in self._sqs.list_queues(QueueNamePrefix=NAME)["QueueUrls"] if queue in url)
+        return self._waiting(url)
 
     def _notified(self):
         self.invoke("notifier")

@@ -12,13 +12,12 @@ import pytest
 import hpc_warden_standin as standin
 from hpc_warden.notify import route_tests
 from hpc_warden_standin import events
-from tests.deployment.stack import Deployment, Inbox
+from tests.deployment.stack import ROUTED, Deployment, Inbox, copy_table
 from tests.deployment.toolchain import SAM, environment, ministack, run
 from tests.template.cloudformation import ALL_DUTIES, NAME
 
 pytestmark = pytest.mark.xdist_group("built")
 
-ROUTED = ("BATCH", "CLOUDFORMATION", "CLOUDWATCH", "CLOUDWATCH_LOGS", "EC2", "ECS", "IAM", "PCS", "S3", "SAGEMAKER")
 TAGS = {"CostCenter": "12345"}
 SECRET = "s3cr3t-in-a-job"
 
@@ -46,14 +45,6 @@ def troubled_estate(site):
         events.hyperpod_state(pod),
     ]
     return SimpleNamespace(cpu=cpu, queue=queue, legacy=legacy, genomics=genomics, events=sent)
-
-
-def copy_table(name, source, destination):
-    table = source.describe_table(TableName=name)["Table"]
-    shape = {key: table[key] for key in ("TableName", "KeySchema", "AttributeDefinitions")}
-    destination.create_table(**shape, BillingMode="PAY_PER_REQUEST")
-    for item in source.scan(TableName=name)["Items"]:
-        destination.put_item(TableName=name, Item=item)
 
 
 @contextmanager

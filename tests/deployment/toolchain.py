@@ -64,10 +64,9 @@ def build_environment(**extra):
     )
 
 
-def sam_build(directory, policy, *options, status=0):
-    return run(
-        SAM, "build", "--build-dir", directory, *options, env=build_environment(POLICY=str(policy)), status=status
-    )
+def sam_build(directory, policy, *options, status=0, source=ROOT):
+    env = build_environment(POLICY=str(policy))
+    return run(SAM, "build", "--build-dir", directory, *options, env=env, cwd=source, status=status)
 
 
 def eventually(check, what, seconds=60):

@@ -135,14 +135,14 @@ def spoke(parameters=None, **options):
     return Stack("stacks/spoke.yaml", hub(parameters)["Home"]["Parameters"], **options)
 
 
-def probe(partition="aws", **options):
+def probe(partition="aws", path="stacks/slurm-probe.yaml", **options):
     parameters = {
         "ClusterId": "pcs_2h5j8l1z4v",
         "JwtSecretArn": f"arn:{partition}:secretsmanager:{REGION}:{ACCOUNT}:secret:pcs!jwt-AbCdEf",
         "SubnetIds": ["subnet-1"],
         "SecurityGroupIds": ["sg-1"],
     }
-    return Stack("stacks/slurm-probe.yaml", parameters, partition=partition, **options)
+    return Stack(path, parameters, partition=partition, **options)
 
 
 def every_stack(**options):
