@@ -62,7 +62,8 @@ def _add_routes(site: Site, teams: int) -> None:
         site.confirm_email(address)
         destinations += [address, sns.create_topic(Name=f"team{team}")["TopicArn"]]
     routes = outline.Outline(regions=(REGION,), destinations=tuple(destinations), only_paged=(), remind_after_hours=24)
-    outline.keep(runtime().warden.store, replace(routes, setup=runtime().setup), time.time())
+    deployed = outline.read(store := runtime().warden.store)
+    outline.keep(store, replace(routes, setup=deployed and deployed.setup), time.time())
 
 
 def _config(queues: int) -> str:
@@ -136,7 +137,7 @@ def _read_the_estate(cli: Commands, clusters: int) -> None:
 
 def operate(cli: Commands, cluster: str) -> list[dict[str, Any]]:
     """The commands that need only the stack's table. Returns the journal."""
-    cli.run("status", "--fail-on", "never", shows=cluster)
+    cli.run("status", "--fail-on", "never", shows="Needs action")
     found = json.loads(cli.run("status --since", "--since", "90d", "--format", "json", "--fail-on", "never"))
     cli.run("ack", found["findings"][0]["id"], "--for", "4h", shows="Acknowledged")
     if joint := delivery.joint_ack_id():

@@ -67,8 +67,8 @@ def targets(results: dict[str, Any]) -> Iterator[Target]:
                 yield Target("share of an EC2 bucket's refill", max(shares), "<", 0.2)
             case "alerts":
                 for kind, limit in (("with_event", 120), ("without_event", 420)):
-                    worst = max(waits["worst_seconds"] for waits in value[kind].values())
-                    yield Target(f"failure to message {kind}, seconds", worst, "<", limit)
+                    for stage, waits in value[kind].items():
+                        yield Target(f"failure to message {kind}, {stage}, seconds", waits["worst_seconds"], "<", limit)
             case "clusters":
                 yield from _scaling(key, value)
                 most = max(value, key=int)
