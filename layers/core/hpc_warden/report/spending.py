@@ -96,10 +96,10 @@ class Spending(Struct, frozen=True, kw_only=True):
     def headline(self) -> str:
         if self.monthly_usd is None:
             return "Estimated run rate: not known, since nothing could be priced"
-        unowned = (
-            f"{dollars(self.unowned.monthly_usd)} ({self.unowned.percentage})" if self.unowned.monthly_usd else "none"
-        )
-        return f"Estimated run rate: {dollars(self.monthly_usd)} a month, of which {unowned} has no owner"
+        total, unowned = f"Estimated run rate: {dollars(self.monthly_usd)} a month", self.unowned
+        if not unowned.monthly_usd:
+            return f"{total}, all of it with an owner"
+        return f"{total}, of which {dollars(unowned.monthly_usd)} ({unowned.percentage}) has no owner"
 
     @property
     def waste_headline(self) -> str:
