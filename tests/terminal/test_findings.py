@@ -71,7 +71,7 @@ def test_what_is_left_out_comes_with_a_command_that_shows_it(site, narrow, tmp_p
     Path("credentials").write_text("[lab]\naws_access_key_id = testing\naws_secret_access_key = testing\n")
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "credentials"))
     Path("our policy.yaml").write_text("tags: {Owner: }")
-    Path("rules").mkdir()
+    Path("rules").symlink_to(ROOT / "examples/site/rules")
     for number in range(FEW + 1):
         site.hyperpod(f"pod-{number}")
     given = ["--policy", "our policy.yaml", "--profile", "lab", "--region", "us-east-1", "--rules", "rules"]
