@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Collection
 
-import click
 from msgspec import structs
 
 from hpc_warden.aws.access import Access
@@ -17,7 +16,7 @@ from hpc_warden.platforms.registry import PLUGINS
 from hpc_warden.policy import Policy
 from hpc_warden.reading import Depth
 from hpc_warden.rules.way_back import suggested
-from hpc_warden.text import listed, printable
+from hpc_warden.text import listed
 from hpc_warden_cli import local_setup, matching
 from hpc_warden_cli.connection import SignedIn, connect
 from hpc_warden_cli.deployment import Deployment, deployment_at, require_stack
@@ -27,6 +26,7 @@ from hpc_warden_cli.narrowing import may_reach_other_accounts
 from hpc_warden_cli.options import Options
 from hpc_warden_cli.scope import Scope, matches
 from hpc_warden_cli.source import Source
+from hpc_warden_cli.terminal import say
 
 _WAY_ROUND = "--local goes without it"
 
@@ -97,7 +97,7 @@ def with_state(source: Source, access: SignedIn, policy: Policy, *, create: bool
         state_elsewhere=finder.state_elsewhere if finder else None,
     )
     if deployment:
-        click.echo(printable(f"Going by the pause, holds and journal of {_hub(deployment)}."), err=True)
+        say(f"Going by the pause, holds and journal of {_hub(deployment)}.", errors=True)
     return warden
 
 

@@ -5,6 +5,7 @@ import time
 from msgspec import structs
 
 from hpc_warden.engine.compliance import read_for_report, report_from
+from hpc_warden.engine.warden import stack_option
 from hpc_warden.model.changes import Hold
 from hpc_warden.model.findings import Unread
 from hpc_warden.report import Report, document
@@ -65,7 +66,8 @@ def run_status(options: Options, stack: str, scope: Scope, form: str, fail_on: s
     matching.check_stored_words(scope, store)
     setups, found = deployed_setup.compare(deployment, options), read_for_report(store, now)
     report = report_from(found, store, home, now, ended_since=now - DAY if since is None else since)
-    report = again.in_remedies(structs.replace(report, setup=setups.deployed, scope=str(scope)), options)
+    for_apply = f" {scope}".rstrip() + stack_option(stack) + again.for_the_estate(options)
+    report = again.in_remedies(structs.replace(report, setup=setups.deployed, scope=str(scope)), options, for_apply)
     if since is None:
         report = structs.replace(report, ended=report.incidents)
     if scope:

@@ -76,7 +76,7 @@ def test_status_keeps_to_the_scope(estate, operated, ask):
 
     for scope, expected in SCOPES:
         status = ask("status", *scope.split())
-        assert (names(status.findings), status.clusters) == (expected, len(expected)), scope
+        assert (names(status.findings), len(status.clusters)) == (expected, len(expected)), scope
     assert {finding["resource"] for finding in ask("status", "--owner", "bio").findings} == {"batch"}
     assert [ask("status", "--fail-on", "critical", "--cluster", name).code for name in ("dev-a", "train")] == [0, 1]
 
@@ -231,3 +231,10 @@ def test_each_scope_has_its_own_baseline(estate, cli):
     assert "dev-a" not in changes("--owner", "ml")
     estate.clusters["prod"].delete()
     assert "prod" in changes()
+
+
+def test_a_remedy_that_offers_apply_reaches_no_further_than_the_command_that_showed_it(drifted, as_json):
+    result = as_json("scan", "--cluster", "res*", "--policy", "policy.yaml", policy=drifted.policy)
+
+    (remedy,) = (each["remedy"] for each in result.findings if each["rule"] == "mappings.drift")
+    assert "`hpc-warden apply --only mappings --cluster 'res*' --policy policy.yaml`" in remedy

@@ -111,6 +111,6 @@ def test_every_command_fits(site, operated, drifted, cli, monkeypatch, columns):
     ):
         result = cli(*words)
         assert result.stdout.strip(), words
-        wide = [line for line in too_wide(result.output, columns) if not line.startswith("Going by the pause")]
+        wide = too_wide(result.output, columns)
         assert (wide, "\x1b" in result.output) == ([], False), words
         assert all(each.count("'") % 2 == 0 for each in commands(result.output)), words

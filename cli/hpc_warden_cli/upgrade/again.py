@@ -1,5 +1,6 @@
-"""An `upgrade` command that is printed must read the same policy, with the same credentials, as this run."""
+"""A command that is printed must read the same policy, with the same credentials, as this run."""
 
+import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,8 @@ from hpc_warden.model.findings import Finding
 from hpc_warden.report import Report
 from hpc_warden.rules.commands import command
 from hpc_warden_cli.options import Options
+
+_APPLY = re.compile(r"`hpc-warden apply --only [a-z]+(?=`)")
 
 
 def flags(options: Options) -> str:
@@ -40,12 +43,17 @@ def with_flags(text: str, target: Target, options: Options) -> str:
     return text.replace(ending, ending + flags(options))
 
 
-def in_remedies(report: Report, options: Options) -> Report:
+def in_remedies(report: Report, options: Options, for_apply: str) -> Report:
+    """`for_apply` are the options with which `apply` would reach what this run did, and no more."""
+
     def with_them(finding: Finding) -> Finding:
-        if "`hpc-warden upgrade " not in finding.remedy:
+        if "`hpc-warden " not in finding.remedy:
             return finding
-        place = Target(finding.account, finding.region, finding.platform, finding.cluster, "")
-        return structs.replace(finding, remedy=with_flags(finding.remedy, place, options))
+        remedy = _APPLY.sub(lambda found: found[0] + for_apply, finding.remedy)
+        if "`hpc-warden upgrade " in remedy:
+            place = Target(finding.account, finding.region, finding.platform, finding.cluster, "")
+            remedy = with_flags(remedy, place, options)
+        return structs.replace(finding, remedy=remedy)
 
     findings, exempt = (list(map(with_them, each)) for each in (report.findings, report.exempt))
     return structs.replace(report, findings=findings, exempt=exempt)
