@@ -152,7 +152,7 @@ def _quiet_hour(clusters: int, stack: Stack) -> int:
 
 def _month(plan_an_hour: Callable[[Stack], int]) -> dict[str, float]:
     month: dict[str, float] = defaultdict(float)
-    with running() as stack:
+    with running(large_table=True) as stack:
 
         def bill(times: float, invocation: Invocation) -> None:
             name = next(name for name, made in stack.invocations.items() if made and made[-1] is invocation)
