@@ -23,7 +23,9 @@ _GB = 1024**3
 _POLLERS, _POLL_SECONDS = 5, 20
 # START, END and REPORT, which Lambda logs around every invocation.
 _PLATFORM_LOG_BYTES = 400
-_REPORT_DAYS = 400
+# 400 days as the current version, and as many more once it has expired.
+_REPORT_DAYS = 800
+_OF_A_PAGE = "TableName", "ConsistentRead", "ExclusiveStartKey", "Segment", "TotalSegments"
 
 
 class Price(NamedTuple):
@@ -70,7 +72,8 @@ def _usage(site: Site, call: Call) -> dict[str, float]:
     match call.service, call.operation:
         case "dynamodb", "GetItem" | "Query" | "Scan":
             # The record holds no replies, so ask again. A filter does not lessen what is billed.
-            asked = {"TableName": request["TableName"]} if call.operation == "Scan" else request
+            page = {name: value for name, value in request.items() if name in _OF_A_PAGE}
+            asked = page if call.operation == "Scan" else request
             reply = getattr(site.client("dynamodb"), xform_name(call.operation))(**asked)
             return {"DynamoDB read units": math.ceil(_size(reply.get("Items") or reply.get("Item")) / 4096)}
         case "dynamodb", "BatchGetItem":
@@ -170,7 +173,9 @@ def _month(plan_an_hour: Callable[[Stack], int]) -> dict[str, float]:
         stack.run()
         stack.watch = partial(bill, HOURS / 24)
         stack.invoke("Compliance")
-        stored = _size(stack.site.client("dynamodb").scan(TableName=os.environ["WARDEN_TABLE"])["Items"]) / _GB
+        scan = stack.site.client("dynamodb").get_paginator("scan")
+        pages = scan.paginate(TableName=os.environ["WARDEN_TABLE"], ConsistentRead=True)
+        stored = sum(_size(page["Items"]) for page in pages) / _GB
     idle_polls = _POLLERS * HOURS * 3600 / _POLL_SECONDS
     standard_queues = sum(function.polled for function in template.FUNCTIONS.values()) - 1
     month["SQS standard requests"] += standard_queues * idle_polls + 3 * forwarded
