@@ -88,7 +88,8 @@ class Stages:
         return image in self._proven
 
     def is_stopped(self, target: Target, group: str) -> bool:
-        return self._members[target, group].wanted in self._stopped
+        member = self._members.get((target, group))
+        return member is not None and member.wanted in self._stopped
 
     def begin_trial(self, trial: Trial) -> None:
         """For a plan, in which no claim is really made."""
@@ -97,8 +98,12 @@ class Stages:
     def wait(self, target: Target, group: str) -> str:
         """Why the rest of the estate keeps this group from its approved AMI, if it does."""
         member = self._members.get((target, group))
-        if member is None or member.is_rolled:
-            return ""
+        if member and not member.is_rolled and (reason := self._turn(member)):
+            return reason
+        # Its row is then an old one, which may lack this group or show it as rolled.
+        return f"the roll waits until all of {target.name} can be read" if target in self._unknown else ""
+
+    def _turn(self, member: _Member) -> str:
         return self._stopped.get(member.wanted) or self._earlier_stage(member.stage) or self._first_trial(member)
 
     @cached_property

@@ -1,0 +1,25 @@
+"""What the simulation has found about writes to the estate, each cut down to its cause."""
+
+import pytest
+
+from tests.enforcing.test_stages import approving, cluster_on
+
+
+@pytest.mark.parametrize("since_its_last_read", ["joined a queue", "was put back"])
+def test_a_cluster_whose_tags_cannot_be_read_does_not_jump_the_stages(aws, site, deploy, since_its_last_read):
+    old, new = site.pcs_image(), site.pcs_image()
+    cluster_on(site, "dev", old)
+    prod = cluster_on(site, "prod", new)
+    prod.group.replace_nodes()
+    spare = prod.cluster.group("spare", image=old) if since_its_last_read == "joined a queue" else None
+    stack = deploy(approving(new))
+    stack.tick(45)
+
+    aws.fail("pcs", "ListTagsForResource", "AccessDeniedException")
+    if spare:
+        prod.cluster.queue("more", [spare])
+    else:
+        prod.group.record["amiId"] = old
+    stack.tick(15)
+
+    assert (spare or prod.group).image == old
