@@ -29,18 +29,37 @@ class Platforms:
                 for name in filter(cluster.usable, cluster.groups):
                     rolled = cluster.groups[name].image == approved_image(cluster, name)
                     self._scale(cluster, name, rolled and self._random.random() < demand)
+                if self.giving_up:
+                    self._drain_parked_groups(cluster)
             elif cluster.platform == "parallelcluster":
                 self._watch_head(cluster)
                 if cluster.head.state == "running":
                     self._manage_fleet(cluster)
 
-    def _scale(self, cluster, name, wanted):
-        had = cluster.nodes(name)
-        for node in had:
+    def end_failed_boots(self):
+        """Even where all else stands still. A pass that was shown such a node alive would rightly take it for proof."""
+        for cluster in self._estate.live:
+            for name in cluster.groups if cluster.platform == "pcs" else ():
+                self._end_failed_boots(cluster, name)
+
+    def _end_failed_boots(self, cluster, name):
+        for node in cluster.nodes(name):
             age = time.time() - node.launch.time.timestamp()
             if (node.launch.image, name) in cluster.unbootable and age > _BOOT_FAILS_SECONDS:
                 node.terminate("Client.InstanceInitiatedShutdown", ago=age - _BOOT_FAILS_SECONDS)
-            elif node.launch.image != cluster.groups[name].image and (wanted or self._random.random() < 0.2):
+
+    def _drain_parked_groups(self, cluster):
+        """An update ends the old nodes of a group whose maximum is 0 too, once their last jobs are over."""
+        for name, group in cluster.groups.items():
+            for node in () if cluster.usable(name) else cluster.nodes(name):
+                if node.launch.image != group.image:
+                    node.terminate()
+
+    def _scale(self, cluster, name, wanted):
+        had = cluster.nodes(name)
+        self._end_failed_boots(cluster, name)
+        for node in cluster.nodes(name):
+            if node.launch.image != cluster.groups[name].image and (wanted or self._random.random() < 0.2):
                 node.terminate()
         futile = self.giving_up and (cluster.groups[name].image, name) in cluster.unbootable
         if (wanted or had) and not futile and not cluster.nodes(name):

@@ -232,6 +232,7 @@ class Trials:
         self._messages.check_announced([(each, subject) for subject in subjects for each in people], patient=False)
         records[image] = record
         self._cloud.wait(300)
+        self._history.platforms.end_failed_boots()
         self._history.deployment.run()
         self._history.let_held_messages_go(GATHERING_SECONDS)
         # A roll ends it for one group sooner than for the rest, and an update under way hides its end.
