@@ -26,7 +26,7 @@ _HANDLERS = "tagger", "intake", "sweep", "reconciler", "notifier", "compliance",
 _MANIFEST = ".hpc-warden-bundle.json"
 # `sam deploy --guided` saves its answers in the first.
 _YOURS_TO_EDIT = "samconfig.toml", ".gitignore"
-_POLICY, _RULES = "policy.yaml", "rules"
+_POLICY, _RULES, _SETTINGS = "policy.yaml", "rules", "bundle.mk"
 
 Files = dict[str, bytes]
 
@@ -47,11 +47,13 @@ def run_bundle(options: Options, destination: Path) -> None:
             printable(f"nothing was written, since that would lose what is in {listed(in_the_way)} of {destination}")
             + "; move that away, or choose another folder"
         )
+    # A policy or rule that was there before any bundle stays its owner's, even if it is the same as ours.
+    theirs += [name for name in files if _is_the_sites(name) and name not in earlier and (destination / name).exists()]
+    had_rules = earlier.get(_SETTINGS) == _digest(_settings(with_rules=True))
     try:
         _write(destination, {name: data for name, data in files.items() if name not in theirs}, earlier, theirs)
     except OSError as error:
         raise Stop(printable(f"cannot write {error.filename}: {error.strerror}")) from None
-    had_rules = any(name.startswith(f"{_RULES}/") for name in earlier)
     _say_what_is_next(destination, local, left_out_rules=had_rules and not local.rules)
 
 
@@ -94,10 +96,18 @@ def _originals(options: Options, destination: Path) -> set[str]:
     return {name for name, path in given.items() if path and path.resolve() == (destination / name).resolve()}
 
 
+def _is_the_sites(name: str) -> bool:
+    return name.partition("/")[0] in (_POLICY, _RULES)
+
+
+def _settings(*, with_rules: bool) -> bytes:
+    """For the layer's Makefile."""
+    return f"# Written by `hpc-warden bundle`.\nPOLICY := {_POLICY}\nRULES := {_RULES if with_rules else ''}\n".encode()
+
+
 def _site_files(options: Options, destination: Path) -> Files:
     originals = _originals(options, destination)
-    settings = f"# Written by `hpc-warden bundle`.\nPOLICY := {_POLICY}\nRULES := {_RULES if options.rules else ''}\n"
-    files = {"bundle.mk": settings.encode()}
+    files = {_SETTINGS: _settings(with_rules=bool(options.rules))}
     if _POLICY not in originals:
         files[_POLICY] = local_setup.policy_path(options).read_bytes()
     if options.rules and _RULES not in originals:
@@ -152,9 +162,11 @@ def _write(destination: Path, files: Files, earlier: dict[str, str], theirs: lis
 def _say_what_is_next(destination: Path, local: local_setup.Local, *, left_out_rules: bool) -> None:
     setup = local.setup
     rules = f"{counted(len(setup.rule_ids), 'site rule')} ({setup.rules})" if setup.rules else "no site rules"
+    data = [name for name in folder.contents(local.rules.folder) if not name.endswith(".py")] if local.rules else []
     there = "" if destination.resolve() == Path.cwd().resolve() else f"cd {shlex.quote(str(destination))} && "
     say(
         f"Wrote {destination}: hpc-warden {setup.version}, policy {setup.policy}, {rules}.",
-        "Its earlier rules were removed. Pass --rules to keep them." if left_out_rules else "",
+        f"These files are shipped with the rules: {listed(data, 20)}." if data else "",
+        "It had rules, and now ships none. Pass --rules to keep them." if left_out_rules else "",
         f"To deploy it, run `{there}sam build && sam deploy`",
     )

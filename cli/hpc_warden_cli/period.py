@@ -7,14 +7,16 @@ from typing import Any
 from msgspec import Struct
 from rich.console import Console
 
+from hpc_warden.engine.sweep import OVERDUE_SECONDS
 from hpc_warden.model import Target
 from hpc_warden.model.findings import Finding
 from hpc_warden.report import Report, document, standings
 from hpc_warden.report.standings import STANDINGS, Standing
-from hpc_warden.store import DAY, JOURNAL_DAYS, Store, lapses, outline
+from hpc_warden.store import DAY, JOURNAL_DAYS, Store, outline, periods
 from hpc_warden.store.outline import Deployed
 from hpc_warden.text import counted, listed, moment, timestamp
 from hpc_warden_cli import tables
+from hpc_warden_cli.narrowing import has_finding
 from hpc_warden_cli.scope import Scope
 
 Span = tuple[float, float]
@@ -25,7 +27,7 @@ _MOST_SHOWN = 10
 class Record(Struct, frozen=True):
     cluster: standings.Cluster
     findings: list[Finding]
-    """Those above info that were open at any time in the period."""
+    """Those that bore on its standing at any time in the period, in each form that they had."""
     unwatched: list[Span]
 
     @property
@@ -46,7 +48,8 @@ class Record(Struct, frozen=True):
     def words(self) -> str:
         if self.faults:
             rules = listed(sorted({finding.rule for finding in self.faults}))
-            return f"Not compliant throughout: {counted(len(self.faults), 'finding')}, of {rules}."
+            findings = counted(len({finding.id for finding in self.faults}), "finding")
+            return f"Not compliant throughout: {findings}, of {rules}."
         if self.was_compliant:
             return f"Compliant throughout{', by an exemption' if self.worst == 'exempt' else ''}."
         unseen = any(standings.status(each) != "exempt" for each in self.findings) or not self.unwatched
@@ -96,14 +99,15 @@ def _public(record: Record) -> dict[str, Any]:
     }
 
 
-def period_of(report: Report, store: Store, since: float) -> Period:
+def period_of(report: Report, store: Store, scope: Scope, since: float) -> Period:
     """The report must have what has ended since then."""
     ended, unwatched = defaultdict(list), _unwatched(store, since, report.at)
-    for each in report.ended:
-        ended[standings.place(each.finding)].append(each.finding)
+    former = (finding for finding in periods.former_since(store, since) if has_finding(scope, finding))
+    for finding in (*(each.finding for each in report.ended), *former):
+        ended[standings.place(finding)].append(finding)
     records = []
     for cluster in standings.clusters(report):
-        findings = [each for each in (*cluster.findings, *ended[cluster.place]) if each.severity != "info"]
+        findings = [each for each in (*cluster.findings, *ended[cluster.place]) if standings.status(each) != "info"]
         records.append(Record(cluster, findings, unwatched.get(cluster.overview.target, [(since, report.at)])))
     records.sort(key=lambda record: STANDINGS.index(record.worst))
     history = outline.deployments(store)
@@ -112,10 +116,13 @@ def period_of(report: Report, store: Store, since: float) -> Period:
 
 
 def _unwatched(store: Store, since: float, now: float) -> dict[Target, list[Span]]:
-    found = {}
-    for schedule in store.schedules():
+    schedules, found = store.schedules(), {}
+    for schedule in schedules:
         recorded_from = max(schedule.watched_since or now, now - JOURNAL_DAYS * DAY)
         found[schedule.target] = [(since, recorded_from)] if recorded_from > since else []
-    for lapse in lapses.since(store, since):
+    for lapse in periods.lapses_since(store, since):
         found.get(lapse.target, []).append((max(lapse.began_at, since), lapse.ended_at))
+    for schedule in schedules:
+        if schedule.watched_since and now - schedule.due_at > OVERDUE_SECONDS:
+            found[schedule.target].append((max(schedule.passed_at, since), now))
     return found

@@ -79,7 +79,7 @@ def run_status(options: Options, stack: str, scope: Scope, form: str, fail_on: s
     if stale:
         gap = Unread(home.account, home.region, "", "", "sweep", f"{sweep}; run {deployment.command('doctor')}")
         report = structs.replace(report, unread=[gap, *report.unread])
-    period = None if since is None else period_of(report, store, since)
+    period = None if since is None else period_of(report, store, scope, since)
     if form == "json":
         echo_json(
             stack=deployment.name,

@@ -164,3 +164,28 @@ def test_each_policy_that_was_in_force_is_listed_once(watched, ask):
 
     assert first == third != second
     assert [each["policy"] for each in ask("status", "--since", "7m").period["deployments"]] == [second, third]
+
+
+def test_an_exemption_that_is_added_later_does_not_excuse_the_time_before_it(watched, ask):
+    watched.shaky.set_status("UPDATE_FAILED")
+    watched.run(2)
+    watched.redeploy("exemptions: [{reason: Known}]")
+    watched.run(2)
+
+    assert [verdicts(ask("status", "--since", since))["shaky"] for since in ("20m", "3m")] == [(False, 0), (True, 0)]
+
+
+def test_the_time_when_a_log_was_off_stays_unverified_once_it_is_on(site, operated, ask):
+    cluster, stack = site.pcs("research"), operated(duties=[])
+    stack.run(3)
+    for log in ("PCS_SCALING_LOGS", "PCS_JOBCOMP_LOGS"):
+        cluster.deliver_logs(log)
+    stack.run(2)
+
+    assert [verdicts(ask("status", "--since", since))["research"] for since in ("15m", "3m")] == [(None, 0), (True, 0)]
+
+
+def test_a_stack_that_has_stopped_leaves_a_gap_until_now(watched, ask):
+    watched.wait(3600)
+
+    assert verdicts(ask("status", "--since", "65m"))["steady"] == (None, 1)

@@ -54,7 +54,7 @@ def test_leaving_the_rules_out_is_refused_while_the_policy_names_one_and_is_othe
     refused, allowed = cli("bundle", "out"), cli("bundle", "out", policy="version: 1\n")
 
     assert (refused.exit_code, "--rules" in refused.stderr) == (2, True)
-    assert "earlier rules were removed" in allowed.stdout
+    assert "now ships none" in allowed.stdout
     assert tree("out/rules") == {}
 
 
@@ -82,7 +82,7 @@ def test_it_can_be_written_beside_the_policy_and_then_never_touches_that_or_the_
 
     first, second = cli("bundle", ".", "--rules", "rules"), cli("bundle", ".", policy="version: 1\n")
 
-    assert (first.exit_code, second.exit_code) == (0, 0)
+    assert (first.exit_code, second.exit_code, "now ships none" in second.stdout) == (0, 0, True)
     assert (tree("rules"), Path("policy.yaml").read_text()) == (rules, "version: 1\n")
 
 
@@ -109,3 +109,18 @@ def test_a_folder_that_holds_far_more_than_rules_is_refused(cli):
     Path("rules/data.bin").write_bytes(bytes(10 * 2**20))
 
     assert "more than 1,000 files or 10 MiB" in cli("bundle", "out", "--rules", "rules").stderr
+
+
+def test_rules_that_were_there_before_the_first_bundle_are_never_removed(cli):
+    shutil.copytree("rules", "out/rules")
+    before = tree("out/rules")
+
+    cli("bundle", "out", "--rules", "rules"), cli("bundle", "out", policy="version: 1\n")
+
+    assert tree("out/rules") == before
+
+
+def test_it_names_the_data_files_that_it_ships(cli):
+    Path("rules/limits.csv").touch()
+
+    assert "shipped with the rules: limits.csv" in cli("bundle", "out", "--rules", "rules").stdout

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -114,6 +115,9 @@ def test_each_platform_is_shown_in_the_same_way_whatever_the_policy_asks_to_be_r
         ("os.remove(__file__)", "cannot change a file"),
         ("os.system('true')", "cannot start or stop a process"),
         ("input()", "EOFError"),
+        pytest.param(
+            "bytearray(2**30)", "MemoryError", marks=pytest.mark.skipif(sys.platform != "linux", reason="Linux")
+        ),
     ],
 )
 def test_a_rule_that_fails_is_a_finding_and_stops_no_other(group, rules, as_json, monkeypatch, body, cause):
@@ -166,6 +170,8 @@ def test_a_rule_that_gives_no_answer_three_times_is_rested(site, rules, as_json)
         ("@rule('Too Big')\ndef oops(cluster): pass\n", "cannot name a rule"),
         ("@rule('oops', severity='high')\ndef oops(cluster): pass\n", "severity must be one of"),
         ("@rule('big')\ndef oops(cluster): pass\n", "a name that another rule has"),
+        ("for most in (1, 2): rule('size')(lambda cluster: None)\n", "a name that another rule has"),
+        ("import os; os._exit(0)\n", "it ended its process"),
     ],
 )
 def test_a_file_that_does_not_load_stops_no_other_in_a_scan_and_fails_validation(
@@ -181,6 +187,34 @@ def test_a_file_that_does_not_load_stops_no_other_in_a_scan_and_fails_validation
     assert (validated.exit_code, cause in validated.stderr) == (2, True)
 
 
+def test_a_file_that_hangs_as_it_loads_is_named_and_stops_no_other(group, rules, as_json, monkeypatch):
+    monkeypatch.setattr(runner, "LOAD_SECONDS", 4)
+
+    result = as_json("scan", "--rules", rules(hanging="import time; time.sleep(60)", limits=BIG))
+
+    assert own(result) == [("site.big", "large"), ("site.error", "research")]
+    assert "hanging.py could not be loaded: it ran for over 4 seconds" in error_of(result)
+
+
+def test_a_rule_in_a_subfolder_counts_if_it_is_imported_and_is_otherwise_refused(rules, cli):
+    folder = rules(limits=BIG)
+    Path(folder, "team").mkdir()
+    Path(folder, "team/more.py").write_text("from hpc_warden.site import rule\n@rule('more')\ndef more(cluster): pass")
+
+    refused = cli("validate", "--rules", folder, policy="version: 1")
+
+    assert (refused.exit_code, "more.py: it is in a subfolder" in refused.stderr) == (2, True)
+    assert "2 site rules" in cli("validate", "--rules", rules(teams="import team.more")).stdout
+
+
+def test_a_cluster_is_not_blamed_for_a_rule_that_fails_and_the_terminal_names_the_rule(site, rules, as_json, cli):
+    site.pcs("research")
+    folder = rules(bad=failing("raise KeyError('Team')"))
+
+    assert as_json("scan", "--rules", folder).clusters[0]["standing"] == "unread"
+    assert "The rule site.bad failed: bad.py:5: KeyError: 'Team'" in cli("scan", "--rules", folder).stdout
+
+
 def test_rules_may_print_share_modules_read_data_and_lie_beside_their_tests(group, rules, as_json):
     limits = """
         import queue
@@ -190,11 +224,13 @@ def test_rules_may_print_share_modules_read_data_and_lie_beside_their_tests(grou
         @rule(NAME)
         def big(cluster):
             print("looking at", cluster)
-            most = int(Path(__file__).with_name("most.txt").read_text())
+            most = int(Path("most.txt").read_text())
             return [Problem(group, "Too big") for group in cluster.groups if group.maximum > most]
     """
     folder = rules(queue=limits, _names="NAME = 'big'", test_queue="import no_such_library", conftest="1 / 0")
     Path(folder, "most.txt").write_text("8\n")
+    Path(folder, "self").symlink_to("."), Path(folder, "venv").mkdir(), Path(folder, "venv/pyvenv.cfg").touch()
+    Path(folder, "venv/big.so").write_bytes(bytes(11 * 2**20))
     Path(folder, "._queue.py").write_bytes(b"\0\5\x16\7")
 
     assert own(as_json("scan", "--rules", folder)) == [("site.big", "large")]

@@ -15,7 +15,7 @@ from hpc_warden.model import Target
 from hpc_warden.model.changes import Change
 from hpc_warden.model.facts import MEMBERS, ORGANIZATION, resources_in
 from hpc_warden.model.inventory import is_of_inventory
-from hpc_warden.store import lapses, rolls
+from hpc_warden.store import periods, rolls
 from hpc_warden.store.records import Past, Schedule
 
 GAP_SECONDS = 30
@@ -65,7 +65,7 @@ def reconcile(warden: Warden, queue: WorkQueue, work: Work, interval: float, now
     last = past.last_pass or Schedule(target, now)
     swept_at = work.asked_at if work.routine else last.swept_at
     if now - last.due_at > OVERDUE_SECONDS:
-        lapses.record(store, lapses.Lapse(target, last.passed_at, now))
+        periods.record_lapse(store, periods.Lapse(target, last.passed_at, now))
     schedule = Schedule(
         target, due, now, counts["critical"], counts["warning"], *gaps, swept_at, last.watched_since or now
     )

@@ -1,5 +1,6 @@
 """Stores what a pass makes of each finding's record, with the rows that are kept beside it."""
 
+import time
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -11,7 +12,8 @@ from hpc_warden.engine.warden import Warden
 from hpc_warden.model import Target
 from hpc_warden.model.facts import CLUSTER
 from hpc_warden.notify import notices
-from hpc_warden.store import ended, finding_key, groups
+from hpc_warden.report import standings
+from hpc_warden.store import ended, finding_key, groups, periods
 from hpc_warden.store.records import FindingRecord
 from hpc_warden.store.rows import Row
 
@@ -78,6 +80,15 @@ def _store(warden: Warden, target: Target, known: Records, ids: Iterable[str], a
 
 
 def _beside(target: Target, old: FindingRecord | None, new: FindingRecord) -> list[Row]:
+    former = [periods.former_row(old.finding, time.time())] if old and _leaves_no_other_trace(old, new) else []
     if old and (old.group, old.closed_at) == (new.group, new.closed_at):
-        return []
-    return [*groups.rows_for(new, finding_key(target, new.finding.id)), *ended.rows_for(new)]
+        return former
+    return [*former, *groups.rows_for(new, finding_key(target, new.finding.id)), *ended.rows_for(new)]
+
+
+def _leaves_no_other_trace(old: FindingRecord, new: FindingRecord) -> bool:
+    """It bore on its cluster's standing in a way that neither its record nor an ended row will show."""
+    before = standings.status(old.finding)
+    if old.closed_at or before in ("info", "exempt"):
+        return False
+    return old.finding.severity == "info" if new.closed_at else standings.status(new.finding) != before

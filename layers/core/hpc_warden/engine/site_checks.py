@@ -23,7 +23,7 @@ def judge(rules: SiteRules, plan: Plan, past: Past) -> None:
         plan.take(rule.id, site.verdicts(situation, rule, reply, parts))
     if broken:
         _keep_open(plan, past)
-    tried = [*(rule.id for rule in replies), *(file.name for file in rule_files(rules.folder))]
+    tried = [*(rule.id for rule in replies), *(file.name for file in rule_files(rules.folder)), *broken]
     cut_short = [rule.id for rule, reply in replies.items() if reply.depends_on]
     plan.take(site.ERROR.id, site.failures(situation, replies, broken))
     plan.take(site.ERROR.id, [Healthy(snapshot.target.name, terms=tried, doubts=cut_short)])

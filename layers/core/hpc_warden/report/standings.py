@@ -9,7 +9,7 @@ from msgspec import Struct
 from hpc_warden.model.findings import Finding, Rule
 from hpc_warden.report import Report, Seen
 from hpc_warden.report.naming import Place, place_of
-from hpc_warden.rules import coverage, versions
+from hpc_warden.rules import coverage, site, versions
 from hpc_warden.store.records import Overview
 
 Standing = Literal["critical", "unread", "warning", "unverified", "exempt", "compliant"]
@@ -18,6 +18,7 @@ STANDINGS: tuple[Standing, ...] = get_args(Standing)
 
 _DOUBTS: dict[str, Standing] = {
     coverage.UNREAD.id: "unread",
+    site.ERROR.id: "unread",
     coverage.LOGS_OFF.id: "unverified",
     versions.UNVERIFIED.id: "unverified",
 }

@@ -74,7 +74,7 @@ def parts_of(snapshot: Snapshot, now: float) -> list[Part]:
             status="running" if node.running else node.status or "not running",
             instance_type=node.instance_type,
             image=node.image,
-            age=max(0, now - node.launched_at) if node.launched_at else 0,
+            age=max(0, now - node.launched_at) if node.launched_at else Unknown("its launch time"),
         )
         parts.append(Part("node", node.id, labels.get(node.group, target.name), fields, Values(node.tags or {})))
     return parts

@@ -2,12 +2,13 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 MOST_FILES, MOST_BYTES = 1000, 10 * 2**20
-_LEFT_OUT = ".*", "__pycache__", "*~", "test_*.py", "*_test.py", "conftest.py", "tests"
+_LEFT_OUT = ".*", "__pycache__", "*~", "test_*.py", "conftest.py", "tests"
 
 
 class RulesError(Exception):
@@ -22,9 +23,15 @@ def _raise(error: OSError) -> None:
     raise error
 
 
+def _holds_our_files(folder: Path) -> bool:
+    """Not a virtual environment, or a link that leads back to a folder above it."""
+    is_a_loop = folder.is_symlink() and any(above.resolve() == folder.resolve() for above in folder.parents)
+    return not (is_a_loop or (folder / "pyvenv.cfg").exists())
+
+
 def _walk(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder, onerror=_raise, followlinks=True):
-        folders[:] = sorted(filter(_is_wanted, folders))
+        folders[:] = sorted(name for name in folders if _is_wanted(name) and _holds_our_files(Path(parent, name)))
         yield from (Path(parent, name) for name in sorted(names) if _is_wanted(name))
 
 
@@ -47,6 +54,12 @@ def contents(folder: Path) -> dict[str, bytes]:
 def rule_files(folder: Path) -> list[Path]:
     """Those that are loaded. They may import the others."""
     return sorted(path for path in folder.glob("[!_]*.py") if _is_wanted(path.name))
+
+
+def nested_rule_files(folder: Path) -> list[Path]:
+    """Those in subfolders that declare a rule, and so only count if one of the loaded files imports them."""
+    nested = (path for path in _walk(folder) if path.parent != folder and path.suffix == ".py" and path.is_file())
+    return [path for path in nested if re.search(rb"^@rule\(", path.read_bytes(), re.MULTILINE)]
 
 
 def digest_of(files: dict[str, bytes]) -> str:

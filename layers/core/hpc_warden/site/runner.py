@@ -1,5 +1,6 @@
 """Runs a site's rules in a process of their own, which has no credentials and can be stopped."""
 
+import math
 import os
 import subprocess
 import sys
@@ -9,15 +10,13 @@ import weakref
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import msgspec
 
 from hpc_warden.model.findings import Rule
 from hpc_warden.site.folder import rule_files
-from hpc_warden.site.wire import Catalogue, Part, Reply, Request
-
-T = TypeVar("T")
+from hpc_warden.site.wire import Catalogue, Loading, Part, Reply, Request
 
 LOAD_SECONDS = 10
 RULE_SECONDS = 5
@@ -41,19 +40,21 @@ class _Lost(Exception):
 
 
 class _Worker:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, files: list[str]) -> None:
         environment = {name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ}
-        environment |= _NO_CREDENTIALS | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-        command = sys.executable, "-B", "-P", "-u", "-X", "utf8", "-m", "hpc_warden.site.worker", str(folder)
+        environment |= _NO_CREDENTIALS | {
+            "PYTHONPATH": os.pathsep.join(str(Path(each).absolute()) for each in sys.path if each)
+        }
+        command = sys.executable, "-B", "-P", "-u", "-X", "utf8", "-m", "hpc_warden.site.worker", str(folder), *files
         # In a session of its own, so that Ctrl-C is not taken for a rule's error.
         self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, start_new_session=True
+            command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, start_new_session=True
         )
         self.close = weakref.finalize(self, _end, self._process)
         self.parts: list[Part] | None = None
         """Those that it was last sent."""
 
-    def ask(self, request: Request | None, kind: type[T], seconds: float) -> T:
+    def ask(self, request: Request | None, kind: Any, seconds: float) -> Any:
         process, is_late = self._process, threading.Event()
         assert process.stdin and process.stdout
 
@@ -96,6 +97,7 @@ class SiteRules:
         self._hangs: Counter[str] = Counter()
         """By rule: how many times in a row it has given no answer."""
         self._rests_until: dict[str, float] = {}
+        self._reload_at = -math.inf
 
     def catalogue(self) -> Catalogue:
         with self._lock:
@@ -111,21 +113,35 @@ class SiteRules:
             return {rule: self._run(rule, parts, deadline) for rule in quick_first}, catalogue.broken
 
     def _start(self) -> _Worker | None:
-        if self._worker and self._worker.is_alive:
-            return self._worker
-        self._worker = None
-        if self._is_resting(""):
-            return None
-        try:
-            worker = _Worker(self.folder)
-            self._catalogue = worker.ask(None, Catalogue, LOAD_SECONDS)
-        except (_Lost, OSError) as error:
-            files = (file.name for file in rule_files(self.folder))
-            self._catalogue = Catalogue(broken=dict.fromkeys(files, f"loading the folder failed: {error}"))
-            self._rests_until[""] = time.monotonic() + _REST_SECONDS
-            return None
-        self._worker = worker
-        return worker
+        """None if no process can be started."""
+        has_died = self._worker is not None and not self._worker.is_alive
+        if has_died or time.monotonic() >= self._reload_at:
+            if self._worker:
+                self._worker.close()
+            self._load()
+        return self._worker
+
+    def _load(self) -> None:
+        """A file that hangs, or ends the process, is left out, and tried again after a rest."""
+        files = [file.name for file in rule_files(self.folder)]
+        left_out: dict[str, str] = {}
+        self._worker, catalogue = None, Catalogue()
+        for _ in range(_MOST_HANGS):
+            step: Loading | Catalogue = Loading("")
+            try:
+                worker = _Worker(self.folder, [file for file in files if file not in left_out])
+                while isinstance(step, Loading):
+                    step = worker.ask(None, Loading | Catalogue, LOAD_SECONDS)
+            except (_Lost, OSError) as error:
+                assert isinstance(step, Loading)
+                left_out |= dict.fromkeys([step.file] if step.file else files, str(error))
+                continue
+            self._worker, catalogue = worker, step
+            break
+        else:
+            left_out = dict.fromkeys(files, f"{_MOST_HANGS} other files gave no answer") | left_out
+        self._catalogue = Catalogue(catalogue.rules, left_out | catalogue.broken)
+        self._reload_at = time.monotonic() + _REST_SECONDS if left_out else math.inf
 
     def _is_resting(self, rule: str) -> bool:
         return time.monotonic() < self._rests_until.get(rule, 0)
@@ -138,7 +154,7 @@ class SiteRules:
         if (worker := self._start()) is None:
             return Reply(error="the folder no longer loads")
         try:
-            reply = worker.ask(Request(rule.id, None if worker.parts is parts else parts), Reply, RULE_SECONDS)
+            reply: Reply = worker.ask(Request(rule.id, None if worker.parts is parts else parts), Reply, RULE_SECONDS)
         except _Lost as error:
             self._hangs[rule.id] += 1
             if self._hangs[rule.id] >= _MOST_HANGS:

@@ -57,7 +57,13 @@ class Reply(Struct, frozen=True):
     error: str = ""
 
 
-class Catalogue(Struct, frozen=True):
+class Loading(Struct, frozen=True, tag=True):
+    """Comes before each file, so that one which hangs can be named."""
+
+    file: str
+
+
+class Catalogue(Struct, frozen=True, tag=True):
     """The answer to loading the folder."""
 
     rules: list[Rule] = []

@@ -1,4 +1,4 @@
-"""The process that runs a site's rules: `python -m hpc_warden.site.worker FOLDER`.
+"""The process that runs a site's rules: `python -m hpc_warden.site.worker FOLDER FILE...`.
 
 It keeps a rule's mistakes from reaching AWS or the disk. It is no sandbox against code that means harm.
 """
@@ -6,6 +6,8 @@ It keeps a rule's mistakes from reaching AWS or the disk. It is no sandbox again
 import os
 import sys
 import traceback
+from collections import Counter
+from collections.abc import Callable
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,12 +17,14 @@ import msgspec
 from hpc_warden.model.findings import Rule
 from hpc_warden.site import declaring
 from hpc_warden.site.declaring import Function, Problem
-from hpc_warden.site.folder import rule_files
+from hpc_warden.site.folder import nested_rule_files
 from hpc_warden.site.views import Cluster, NotKnown, View, views_of
-from hpc_warden.site.wire import Catalogue, Reply, Reported, Request
+from hpc_warden.site.wire import Catalogue, Loading, Reply, Reported, Request
 
 MOST_PROBLEMS = 100_000
 _LONGEST_TEXT = 5000
+# Half of the reconciler's memory, which this process shares.
+_MOST_BYTES = 384 * 2**20
 
 # By the audit events that Python raises for them.
 _REFUSED = {
@@ -40,6 +44,13 @@ def _refuse_changes(event: str, arguments: tuple[Any, ...]) -> None:
     for deed, events in _REFUSED.items():
         if event.startswith(events):
             raise PermissionError(f"a rule only reports, so it cannot {deed}")
+
+
+def _limit_memory() -> None:
+    if sys.platform == "linux":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
 
 
 def _explain(error: BaseException, folder: Path) -> str:
@@ -73,21 +84,28 @@ def _origin(function: Function) -> object:
     return (code.co_filename, code.co_firstlineno) if code else function
 
 
-def _load(folder: Path) -> tuple[dict[str, Function], Catalogue]:
+def _load(folder: Path, files: list[str], send: Callable[[Loading], None]) -> tuple[dict[str, Function], Catalogue]:
     functions: dict[str, Function] = {}
     catalogue = Catalogue()
-    for file in rule_files(folder):
+    for file in files:
+        send(Loading(file))
         try:
-            found = _declared_by(file)
+            found = _declared_by(folder / file)
         except BaseException as error:
-            catalogue.broken[file.name] = _explain(error, folder)
+            catalogue.broken[file] = _explain(error, folder)
             continue
+        times = Counter(rule.id for rule, _ in found)
         for rule, function in found:
             if rule.id not in functions:
                 functions[rule.id] = function
                 catalogue.rules.append(rule)
-            elif _origin(function) != _origin(functions[rule.id]):
-                catalogue.broken[file.name] = f"{file.name} declares {rule.id}, a name that another rule has"
+            elif times[rule.id] > 1 or _origin(function) != _origin(functions[rule.id]):
+                catalogue.broken[file] = f"{file} declares {rule.id}, a name that another rule has"
+    imported = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
+    for path in nested_rule_files(folder):
+        if str(path) not in imported:
+            reason = "it is in a subfolder; move it up, or import it from a file that is not"
+            catalogue.broken[path.relative_to(folder).as_posix()] = reason
     return functions, catalogue
 
 
@@ -120,16 +138,17 @@ def _take_the_pipes() -> tuple[BinaryIO, BinaryIO]:
     return requests, replies
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, files: list[str]) -> None:
     requests, replies = _take_the_pipes()
 
-    def send(reply: Catalogue | Reply) -> None:
+    def send(reply: Loading | Catalogue | Reply) -> None:
         replies.write(msgspec.json.encode(reply) + b"\n")
         replies.flush()
 
     sys.path.append(str(folder))
+    _limit_memory()
     sys.addaudithook(_refuse_changes)
-    functions, catalogue = _load(folder)
+    functions, catalogue = _load(folder, files, send)
     send(catalogue)
     doubts: list[str] = []
     views: list[View] = []
@@ -141,4 +160,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])
