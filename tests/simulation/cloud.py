@@ -129,6 +129,7 @@ class Cloud:
         try:
             yield
         finally:
+            self.home.dynamodb.index_lag = 0
             for record, new in reversed(undone):
                 record.clear()
                 record.update(new)
@@ -207,7 +208,6 @@ class Cloud:
         if lag := self.faults.lag(attempt):
             with self._as_it_was(lag):
                 reply = self._answer(attempt)
-            self.home.dynamodb.index_lag = 0
             if (self._earlier or attempt.service == "dynamodb") and self._differs(attempt, reply):
                 self.counts["stale reply", "read"] += 1
                 self.note("  stale:", attempt.operation, round(lag))
