@@ -33,7 +33,8 @@ class MessageOracle(Oracle):
         self._now = {}
         # By finding: when its row was stored as closed, while it stays so.
         self._closed_at = {}
-        self._ended_silently_at = {}
+        # By finding: when it was last stored with an ending that people are not told of, and which.
+        self._ended_silently = {}
 
     def observe(self):
         self._now = {(c.name, name, rule): ailing for c in self._estate.watched for name, rule, ailing in c.health()}
@@ -68,8 +69,9 @@ class MessageOracle(Oracle):
             self._reader.learn(body)
             id_ = body["finding"]["id"]
             self._closed_at[id_] = (self._closed_at.get(id_) or time.time()) if body.get("closed_at") else None
-            if body.get("ending") in ("expired", "superseded"):
-                self._ended_silently_at[id_] = body["closed_at"]
+            is_event = body["finding"].get("nature") == "event"
+            if body.get("ending") == "superseded" or (is_event and body.get("closed_at")):
+                self._ended_silently[id_] = self._closed_at[id_], body["ending"]
             recent = self.sent[-100:] if invocation.function == "notifier" else ()
             messages = [message for message in recent if message.finding == id_]
         else:
@@ -100,9 +102,7 @@ class MessageOracle(Oracle):
             return
         heard = last is not None and last.kind != "closed"
         if not (last and last.in_doubt):
-            # Nobody is told that an event is past, or that a failure gave way to another. Its return is new.
-            is_back = heard and self._ended_silently_at.get(message.finding, 0) >= last.letter.invocation.started
-            yield heard and not is_back and message.kind == "opened" and "message repeated"
+            yield heard and message.kind == "opened" and not self._is_back(last) and "message repeated"
             yield not heard and message.kind in ("closed", "reminder") and not message.late and "message out of order"
             hours = self._estate.policy["notifications"]["remind_after_hours"] or float("inf")
             # Only the notice of a fleet stop that has gone stale is repeated.
@@ -128,6 +128,14 @@ class MessageOracle(Oracle):
             repeated = [each for each in thread if each.in_doubt and (each.letter.is_joint or letter.is_joint)]
             too_many = sum(each.recovery and each not in repeated for each in distinct) > self._recoveries[subject]
             yield (too_many or self._healthy_at.get(subject, -1) < letter.since) and "false recovery"
+
+    def _is_back(self, last):
+        """Nobody is told that an event is past, or that a failure gave way to another. Its return is new."""
+        at, ending = self._ended_silently.get(last.finding, (0, None))
+        is_back = at >= last.letter.invocation.started
+        excuse = "an event was sent again after its cluster left the policy and returned"
+        self._cloud.counts["excused", excuse] += is_back and ending == "unchecked"
+        return is_back
 
     def forget(self, destination):
         for message in self.sent:

@@ -36,6 +36,12 @@ class Platforms:
                 if cluster.head.state == "running":
                     self._manage_fleet(cluster)
 
+    def update_alarms(self):
+        """For where all else stands still. A head node that has been started sends its heartbeat again."""
+        for cluster in self._estate.live:
+            if cluster.platform == "parallelcluster":
+                self._watch_head(cluster)
+
     def end_failed_boots(self):
         """Even where all else stands still. A pass that was shown such a node alive would rightly take it for proof."""
         for cluster in self._estate.live:

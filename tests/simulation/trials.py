@@ -188,6 +188,7 @@ class Trials:
             history.guards.tried.clear()
             for _ in range(10):
                 self._cloud.wait(60)
+                history.platforms.update_alarms()
                 history.deployment.run()
             tried.append(set(history.guards.tried))
         lasting = sorted(set.intersection(*tried), key=lambda each: (each[0].name, each[1]))
