@@ -42,6 +42,8 @@ def cluster_images(plan: Plan, past: Past, stored: ClusterImages | None) -> Clus
     snapshot, target = plan.snapshot, plan.snapshot.target
     bad = dict(plan.evidence.memory.found("bad"))
     earlier = stored or ClusterImages(target=target)
+    if snapshot.gone:
+        return structs.replace(earlier, bad=bad).once_gone()
     if snapshot.lacks(TAGS, QUEUES, GROUPS, IMAGE_USES, NODES):
         return structs.replace(earlier, bad=bad, unread=True)
     as_read = group_images(Context(plan.evidence, platform(target.platform).profile)).values()

@@ -74,9 +74,18 @@ class _Guards:
         if not (duty_off or held) and (doubt := self._namesakes.doubt_about(proposal)):
             held = _Held(doubt)
         self._advise(proposal, held, stack or "")
-        if held and held.is_a_fight and not duty_off:
-            self._plan.take(failed_changes.CHECK, [failed_changes.fight(self._situation, proposal, held.reason)])
+        if held and not duty_off:
+            self._report_fight(proposal, held)
         return duty_off or (held.reason if held else self._out_of_turn(proposal))
+
+    def _report_fight(self, proposal: Proposal, held: _Held) -> None:
+        """One that is open stays open while another guard comes first, or it would be announced again afterwards."""
+        if (fight := self._fight(proposal)) is None:
+            return
+        finding = failed_changes.fight(self._situation, proposal, fight.reason)
+        record = self._past.findings.get(finding.id)
+        if held.is_a_fight or (record and not record.closed_at):
+            self._plan.take(failed_changes.CHECK, [finding])
 
     def _first_hold(self, proposal: Proposal) -> _Held | None:
         guards = (self._state_elsewhere, self._paused, self._undecided, self._by_its_check, self._undone)

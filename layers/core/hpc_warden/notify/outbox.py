@@ -244,7 +244,7 @@ class _Round:
         if latest is None:
             return None
         new = self._as_told(latest)
-        if ended.was_a_blip(structs.replace(latest, told={})):
+        if ended.was_a_blip(structs.replace(latest, told={}, lasted=False)):
             # Once it has been told, it is an incident after all. The pass that closed it may not have stored that.
             self._table.write(ended.rows_for(new))
         place = self._placing(new)

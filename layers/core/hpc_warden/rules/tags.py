@@ -107,9 +107,12 @@ def _left_alone(context: Context, tree: Sequence[Taggable], outcomes: Sequence[O
         if lacking := [(resource, problem) for resource, problem in found if problem.calls_for_a_write]:
             names, keys = sorted({each.name for each, _ in lacking}), sorted({problem.key for _, problem in lacking})
             summary = f"{sentence(kind.noun)} {listed(names)}: not given {listed(keys)}."
-            yield context.finding(MISSING, subject, summary, f"Nothing. {kind.left_alone}", severity="info", terms=keys)
+            # With their ids, so that it has not recovered when those that lacked a tag are merely gone.
+            terms = [*keys, *sorted({each.id for each, _ in lacking})]
+            remedy = f"Nothing. {kind.left_alone}"
+            yield context.finding(MISSING, subject, summary, remedy, severity="info", terms=terms)
         else:
-            yield Healthy(subject, terms=context.policy.tags)
+            yield Healthy(subject, terms=[*context.policy.tags, *(each.id for each in tree if each.kind is kind)])
         # An earlier release reported each by itself.
         yield from (Healthy(_subject(resource), terms=()) for resource in tree if resource.kind is kind)
 
