@@ -16,6 +16,7 @@ from benchmarks.template import FUNCTIONS
 from hpc_warden import policy_file, runtime
 from hpc_warden.engine.work import Work
 from hpc_warden.model import Target
+from tests.stored import stored_overviews
 
 ACCOUNTS, REGIONS = 1000, ("us-east-1", "us-west-2", "eu-west-1", "ap-northeast-1")
 _WITH_A_CLUSTER = 50
@@ -35,7 +36,7 @@ def _reconciler(aws: Any, accounts: list[str], policy: Path) -> dict[str, Any]:
     store = runtime.runtime().warden.store
     read = [schedule for schedule in store.schedules() if schedule.passed_at and not schedule.unread]
     unread = len(accounts) + len(accounts[::_WITH_A_CLUSTER]) - len(read)
-    unread += sum(bool(overview.unread) for overview in store.overviews())
+    unread += sum(bool(overview.unread) for overview in stored_overviews(store))
     return totals(invocations) | {"files": most_files(), "unread": unread}
 
 

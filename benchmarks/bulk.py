@@ -16,6 +16,7 @@ from benchmarks.stack import Stack, running, sqs_batch
 from hpc_warden import runtime
 from hpc_warden.engine.work import Work
 from hpc_warden_standin import Site
+from tests.stored import stored_findings, stored_overviews
 
 SCALES = (1, 10)
 # Each is at the smaller size.
@@ -88,10 +89,10 @@ def _measure(platform: str, populate: Callable[[Site, int], Expected], scale: in
         _a_pass(stack, platform)
         last = _a_pass(stack, platform)
         store = runtime.runtime().warden.store
-        stored = {(record.finding.rule, record.finding.resource) for record in store.finding_records()}
+        stored = {(record.finding.rule, record.finding.resource) for record in stored_findings(store)}
         _require(stored, expected, "the reconciler")
         passes, rows = stack.invocations["Reconciler"], [len(row["body"]["S"]) for row in _rows(stack.site)]
-        unread = sorted({section for overview in store.overviews() for section in overview.unread})
+        unread = sorted({section for overview in stored_overviews(store) for section in overview.unread})
     reconciler = totals(passes) | {"longest_seconds": round(max(each.seconds for each in passes), 1)}
     return {
         "functions": {"Reconciler": reconciler},

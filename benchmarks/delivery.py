@@ -12,6 +12,7 @@ from hpc_warden.notify import notices
 from hpc_warden.notify.bulletins import ack_id
 from hpc_warden.runtime import runtime
 from hpc_warden.store.records import FindingRecord
+from tests.stored import stored_findings
 
 _PATIENCE_SECONDS = 3600
 
@@ -25,7 +26,7 @@ def _owed() -> list[FindingRecord]:
         owed = (notices.owed(record, destination, hours) for destination in (EMAIL, CHAT, EVENTS))
         return any(notice.due <= now for notice in owed if notice)
 
-    return list(filter(is_owed, warden.store.finding_records()))
+    return list(filter(is_owed, stored_findings(warden.store)))
 
 
 def backlog_check() -> Callable[[], bool]:
@@ -36,7 +37,7 @@ def backlog_check() -> Callable[[], bool]:
 
 def joint_ack_id() -> str:
     """What acknowledges an email about several findings, if there was one."""
-    marks = (record.told.get(EMAIL) for record in runtime().warden.store.finding_records())
+    marks = (record.told.get(EMAIL) for record in stored_findings(runtime().warden.store))
     return next((ack_id(told.incident, EMAIL) for told in marks if told and told.form != "single"), "")
 
 
@@ -50,7 +51,7 @@ def require_told(stack: Stack) -> None:
     opened = Counter(detail["finding"]["id"] for detail in details if detail.get("transition") == "opened")
     published = (call.params for call in sent if call.operation == "Publish")
     emails = "".join(repr(each) for each in published if each["TopicArn"] == os.environ["WARDEN_TOPIC"])
-    for finding in (record.finding for record in runtime().warden.store.finding_records()):
+    for finding in (record.finding for record in stored_findings(runtime().warden.store)):
         if opened[finding.id] != 1:
             raise RuntimeError(f"Finding {finding.id} was announced in {opened[finding.id]} events.")
         if finding.urgent and finding.cluster not in emails:

@@ -13,9 +13,10 @@ from msgspec import structs
 from benchmarks import delivery, scale
 from benchmarks.instance import totals
 from benchmarks.stack import Stack, running
+from hpc_warden.model import DAY
 from hpc_warden.model.changes import Entry
 from hpc_warden.runtime import runtime
-from hpc_warden.store import DAY, JOURNAL_DAYS, Store, decode, encode
+from hpc_warden.store import JOURNAL_DAYS, Store, decode, encode
 from hpc_warden.store.rows import Row
 from hpc_warden.text import digest
 from hpc_warden_standin import ACCOUNT

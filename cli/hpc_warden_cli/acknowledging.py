@@ -11,6 +11,7 @@ from hpc_warden.notify.bulletins import ack_id
 from hpc_warden.notify.messages import headline
 from hpc_warden.store import Store, decisions, decode, encode
 from hpc_warden.store.decisions import Decision
+from hpc_warden.store.layout import FINDINGS
 from hpc_warden.store.records import Ack, FindingRecord
 from hpc_warden.store.rows import FAILURES_LANE, MOST_SWAPPED_AT_ONCE, Row, Table
 from hpc_warden.text import counted, moment, printable, quoted, timestamp
@@ -51,7 +52,7 @@ def run_ack(options: Options, stack: str, id_: str, form: str, note: str, second
 def _named(deployment: Deployment, id_: str) -> dict[Row, FindingRecord]:
     """The open findings that the id stands for: one, or those of a message about several."""
     found: dict[str, dict[Row, FindingRecord]] = {}
-    for row in deployment.store.rows.scan("finding#") if len(id_) >= _SHORTEST_ID else ():
+    for row in deployment.store.rows.scan(FINDINGS) if len(id_) >= _SHORTEST_ID else ():
         record = decode(row, FindingRecord)
         joint = (ack_id(told.incident, name) for name, told in record.told.items() if told.form != "single")
         for name in (record.finding.id, *joint):

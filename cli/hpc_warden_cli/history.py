@@ -10,8 +10,8 @@ from hpc_warden.model import Target
 from hpc_warden.model.changes import Entry
 from hpc_warden.report import spreadsheet
 from hpc_warden.store import contents, decisions
-from hpc_warden.store.contents import HOLDS, JOURNAL, OVERVIEWS
 from hpc_warden.store.decisions import Decision
+from hpc_warden.store.layout import HOLDS, JOURNAL, OVERVIEWS
 from hpc_warden.store.pauses import covers
 from hpc_warden.store.records import Overview
 from hpc_warden.text import counted, moment

@@ -7,8 +7,8 @@ from itertools import product
 from hpc_warden.model import Target
 from hpc_warden.model.changes import Hold
 from hpc_warden.store import contents, decisions
-from hpc_warden.store.contents import HOLDS
 from hpc_warden.store.decisions import Decision
+from hpc_warden.store.layout import HOLDS
 from hpc_warden.store.pauses import covers, row_name
 from hpc_warden.store.records import Pause
 from hpc_warden.text import counted, listed, printable

@@ -8,11 +8,11 @@ from msgspec import Struct
 from rich.console import Console
 
 from hpc_warden.engine.sweep import OVERDUE_SECONDS
-from hpc_warden.model import Target
+from hpc_warden.model import DAY, Target
 from hpc_warden.model.findings import Finding
 from hpc_warden.report import Report, document, standings
 from hpc_warden.report.standings import STANDINGS, Standing
-from hpc_warden.store import DAY, JOURNAL_DAYS, Store, outline, periods
+from hpc_warden.store import JOURNAL_DAYS, Store, outline, periods
 from hpc_warden.store.outline import Deployed
 from hpc_warden.text import counted, listed, moment, timestamp
 from hpc_warden_cli import tables

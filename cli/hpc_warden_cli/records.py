@@ -9,7 +9,7 @@ from hpc_warden.engine.compliance import report_from
 from hpc_warden.model.changes import DUTIES
 from hpc_warden.rules.way_back import suggested
 from hpc_warden.store import Store, contents
-from hpc_warden.store.contents import FINDINGS, OVERVIEWS
+from hpc_warden.store.layout import FINDINGS, OVERVIEWS
 from hpc_warden_cli.connection import connect
 from hpc_warden_cli.deployment import Deployment, find_stack
 from hpc_warden_cli.journal_file import local_store

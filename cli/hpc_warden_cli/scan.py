@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from hpc_warden.aws.commons import Commons
+from hpc_warden.aws.shared_replies import SharedReplies
 from hpc_warden.engine.cluster_images import can_be_rolled, cluster_images, hides_rolls
 from hpc_warden.engine.guards import ration
 from hpc_warden.engine.lifecycle import Lifecycle
@@ -152,7 +152,7 @@ def run_scan(
     warden = warden_for(options, source, scope, DUTIES, create=compares)
     waste = scope.has_waste_of if scope.has_inventory else None
     billing = not scope.picks_clusters and scope.has(Target.of_account(warden.access.account), "", [INACTIVE.id])
-    depth = structs.replace(warden.depth, ask_slurm=slurm, waste=waste, billing=billing, commons=Commons())
+    depth = structs.replace(warden.depth, ask_slurm=slurm, waste=waste, billing=billing, shared_replies=SharedReplies())
     warden = structs.replace(warden, depth=depth, prices=PriceBook())
     table = partial(findings_table.show, view=View.of_scan(options, scope, slurm))
     show = partial(output.emit, form=form, path=path, table=table)
@@ -202,7 +202,7 @@ def run_plan(
 ) -> int:
     output.check_writable(path)
     warden = warden_for(options, source, scope, only, create=False)
-    warden = structs.replace(warden, depth=structs.replace(warden.depth, commons=Commons()))
+    warden = structs.replace(warden, depth=structs.replace(warden.depth, shared_replies=SharedReplies()))
     roll = Roll(warden)
     results = read_estate(warden, scope, roll).values()
     report = structs.replace(report_of(warden, options, scope, results), roll=roll.steps(results))

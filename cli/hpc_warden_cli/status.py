@@ -6,10 +6,11 @@ from msgspec import structs
 
 from hpc_warden.engine.compliance import read_for_report, report_from
 from hpc_warden.engine.warden import stack_option
+from hpc_warden.model import DAY
 from hpc_warden.model.changes import Hold
 from hpc_warden.model.findings import Unread
 from hpc_warden.report import Report, document
-from hpc_warden.store import DAY, Store, contents
+from hpc_warden.store import Store, contents
 from hpc_warden.store.pauses import covers
 from hpc_warden.store.records import Pause
 from hpc_warden.text import duration, listed, moment, timestamp

@@ -6,6 +6,7 @@ import pytest
 
 from hpc_warden.text import moment
 from tests.remedies.commands import aws_call, commands
+from tests.stored import stored_findings
 
 DAY = 86400
 SUBNET, GROUP = "subnet-0123456789abcdef0", "sg-0123456789abcdef0"
@@ -150,7 +151,7 @@ def told(stack):
 
 
 def endings(stack):
-    records = [each for each in stack.store.finding_records() if each.finding.rule == "health.dependency"]
+    records = [each for each in stored_findings(stack.store) if each.finding.rule == "health.dependency"]
     return sorted(record.ending or "open" for record in records)
 
 

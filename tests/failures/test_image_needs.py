@@ -3,6 +3,7 @@
 import pytest
 
 from hpc_warden.model.instance_types import architecture, has_nvidia_gpu
+from tests.stored import stored_findings
 
 LIFECYCLE = {"nodeLifecycleActions": {"stages": {"nodeReady": [{"name": "mount"}]}}}
 MONITORING = {"instanceHealthChecks": {"healthMonitoring": {"mode": "STANDARD"}}}
@@ -87,7 +88,7 @@ def test_an_ami_that_cannot_boot_is_not_mended_by_parking_its_group(site, deploy
     group.record["scalingConfiguration"]["maxInstanceCount"] = 0
     stack.run()
 
-    records = [record for record in stack.store.finding_records() if record.finding.rule == "versions.image"]
+    records = [record for record in stored_findings(stack.store) if record.finding.rule == "versions.image"]
     assert [record.ending for record in records] == ["unchecked"]
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.stored import stored_findings
 from tests.upgrade.asking import guide
 
 GONE = "ami-0123456789abcdef0"
@@ -143,7 +144,7 @@ def test_a_default_ami_does_not_recover_because_its_nodes_have_ended(site, deplo
     stack.run()
 
     assert "deprecated since" in finding.summary
-    assert [record.ending for record in stack.store.finding_records() if record.finding.id == finding.id] == [
+    assert [record.ending for record in stored_findings(stack.store) if record.finding.id == finding.id] == [
         "unchecked"
     ]
 

@@ -7,6 +7,7 @@ import pytest
 
 from hpc_warden_standin import events, slurm, slurm_probe
 from tests.remedies.commands import faults
+from tests.stored import stored_findings
 
 
 def health(stack):
@@ -14,7 +15,7 @@ def health(stack):
 
 
 def endings(stack):
-    records = stack.store.finding_records()
+    records = stored_findings(stack.store)
     return [record.ending for record in records if record.closed_at and record.finding.rule.startswith("health")]
 
 

@@ -10,6 +10,7 @@ import pytest
 from hpc_warden.notify.channels import Channels, Message
 from hpc_warden.runtime import runtime
 from hpc_warden.store.rows import Row, Table
+from tests.stored import stored_findings
 
 pytestmark = pytest.mark.usefixtures("large_table")
 
@@ -31,7 +32,7 @@ def backlog(site, deploy, monkeypatch):
     clusters = [site.hyperpod(f"pod{number}", groups={}) for number in range(25)]
     stack = deploy("tags: {Owner: }", duties=[])
     stack.invoke("notifier")
-    stack.pods, stack.ids = clusters, lambda: sorted(each.finding.id for each in stack.store.finding_records())
+    stack.pods, stack.ids = clusters, lambda: sorted(each.finding.id for each in stored_findings(stack.store))
 
     def without_notifier():
         with monkeypatch.context() as patch:

@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from hpc_warden.store.ended import rows_for
+from tests.stored import stored_findings
 
 DAY_MINUTES = 24 * 60
 PERIOD = "2027-01-04 12:10 UTC to 2027-01-04 21:10 UTC (9 hours; recovered)"
@@ -83,7 +84,7 @@ def test_a_blip_is_kept_if_its_end_was_told_in_place_of_an_earlier_failures(site
     cluster, stack = site.pcs("research"), watching()
     cluster.set_status("UPDATE_FAILED")
     stack.run()
-    (record,) = (each for each in stack.store.finding_records() if each.finding.rule == "health.failed")
+    (record,) = (each for each in stored_findings(stack.store) if each.finding.rule == "health.failed")
     at = record.opened_at
     blip = replace(
         record,

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.simulation.dynamodb import DynamoDb
+from tests.stored import stored_holds
 
 
 @pytest.fixture
@@ -31,7 +32,7 @@ def test_the_report_and_each_command_scan_once(aws, held, cli):
 
     assert (counts, scans(aws, lambda: held.invoke("compliance"))) == ([1] * 4, 1)
     assert all(held.held in results[number].stdout for number in (0, 1, 3))
-    assert held.store.holds() == []
+    assert stored_holds(held.store) == []
 
 
 def test_a_hold_is_named_when_its_change_is_older_than_the_report(held, cli):

@@ -8,6 +8,7 @@ import pytest
 from hpc_warden.engine.execute import BUSY
 from hpc_warden.model import Target
 from hpc_warden_standin import ACCOUNT, REGION
+from tests.stored import stored_holds
 
 HUB, FAR = "999988887777", "eu-west-1"
 
@@ -210,7 +211,7 @@ def test_undo_does_not_write_while_a_pass_is(operated, drifted, cli, ask):
     with stack.store.lease(f"changing#{target.key}", time.time(), 3600):
         result = cli("undo", change["id"], "--yes")
 
-    assert (result.exit_code, drifted.queue.groups, stack.store.holds()) == (1, ["new"], [])
+    assert (result.exit_code, drifted.queue.groups, stored_holds(stack.store)) == (1, ["new"], [])
     assert BUSY in result.stderr
 
 

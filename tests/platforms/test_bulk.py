@@ -14,6 +14,7 @@ from hpc_warden.reading import READ_SECONDS
 from hpc_warden.rules.job_tallies import MOST_KEPT_SINGLY, condensed
 from hpc_warden_standin import events
 from hpc_warden_standin.calls import Fault
+from tests.stored import stored_findings, stored_overviews
 
 HOUR = 3600
 NO_CAPACITY = "CAPACITY:INSUFFICIENT_INSTANCE_CAPACITY - None."
@@ -44,7 +45,7 @@ def resources(stack, rule):
 
 
 def endings(stack, rule):
-    records = (record for record in stack.store.finding_records() if record.finding.rule == rule)
+    records = (record for record in stored_findings(stack.store) if record.finding.rule == rule)
     return {record.finding.resource: record.ending for record in records}
 
 
@@ -306,7 +307,7 @@ def test_an_endless_listing_of_waste_starves_no_other(aws, site, deploy, slow):
 
     stack.run()
 
-    [account] = (each for each in stack.store.overviews() if each.target.is_account)
+    [account] = (each for each in stored_overviews(stack.store) if each.target.is_account)
     assert list(account.unread) == [f"{site.region} leftover-nodes"]
 
 
@@ -345,7 +346,7 @@ def test_the_rows_of_a_thousand_queues_fit_the_table(site, deploy):
     stack.run()
     stack.invoke("compliance")
 
-    [overview] = (each for each in stack.store.overviews() if each.target.platform == "batch")
+    [overview] = (each for each in stored_overviews(stack.store) if each.target.platform == "batch")
     assert len(overview.queues) + overview.undrawn_queues == 1000
     assert {queue.state for queue in overview.queues} == {"changing"}
     assert max(map(len, rows(site, ""))) < 300_000

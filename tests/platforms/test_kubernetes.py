@@ -5,6 +5,8 @@ import shlex
 
 import pytest
 
+from tests.stored import stored_findings
+
 OPERATIONS = ["DescribeCluster", "DescribeClusterVersions"]
 
 
@@ -27,7 +29,7 @@ def eks_calls(aws):
 
 
 def endings(stack, rule):
-    return [record.ending for record in stack.store.finding_records() if record.finding.rule == rule]
+    return [record.ending for record in stored_findings(stack.store) if record.finding.rule == rule]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from hpc_warden_standin import events
+from tests.stored import stored_findings
 
 DRIFT = "clusters: [{queues: {batch: [new]}}]\n"
 
@@ -179,7 +180,7 @@ def test_the_note_on_ecs_clusters_has_not_recovered_when_its_key_leaves_the_poli
 
     stack.run()
 
-    assert [each.ending for each in stack.store.finding_records() if each.finding.id == note.id] == ["unchecked"]
+    assert [each.ending for each in stored_findings(stack.store) if each.finding.id == note.id] == ["unchecked"]
 
 
 def test_a_page_is_closed_although_its_sending_went_unrecorded_and_the_failure_ended_at_once(

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from hpc_warden.site import runner
+from tests.stored import stored_findings
 
 BIG = """
     @rule("big", urgent=True)
@@ -45,7 +46,7 @@ def error_of(result):
 
 
 def endings(stack):
-    records = stack.store.finding_records()
+    records = stored_findings(stack.store)
     return {each.finding.rule: each.ending for each in records if each.finding.rule.startswith("site.")}
 
 

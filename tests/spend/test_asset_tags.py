@@ -7,6 +7,7 @@ import pytest
 
 from hpc_warden.model import MARKER
 from hpc_warden_standin import events
+from tests.stored import stored_overviews
 
 TAGS = {"CostCenter": "10001"}
 POLICY = "tags: {CostCenter: }\n"
@@ -344,7 +345,7 @@ def test_coverage_counts_assets_and_is_unknown_while_they_are_unread(aws, site, 
     def coverage():
         # A quiet cluster's storage is read hourly.
         stack.run(12)
-        [overview] = [each for each in stack.store.overviews() if not each.target.is_account]
+        [overview] = [each for each in stored_overviews(stack.store) if not each.target.is_account]
         return overview.tagged, overview.taggable
 
     assert coverage() == (3, 4)

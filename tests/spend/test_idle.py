@@ -8,6 +8,7 @@ import pytest
 from hpc_warden.model.spend import Usage
 from hpc_warden_standin import slurm, slurm_probe
 from hpc_warden_standin.slurm_records import number
+from tests.stored import stored_findings
 
 HOUR, DAY = 3600, 86400
 RULE = "spend.idle"
@@ -18,7 +19,7 @@ def idle(found):
 
 
 def endings(stack):
-    return {r.finding.resource: r.ending for r in stack.store.finding_records() if r.finding.rule == RULE}
+    return {r.finding.resource: r.ending for r in stored_findings(stack.store) if r.finding.rule == RULE}
 
 
 def utilized(cluster, daily):

@@ -6,6 +6,7 @@ from botocore.session import Session
 from hpc_warden.aws import regions
 from hpc_warden.model.spend import Usage
 from hpc_warden.model.tags import MARKER
+from tests.stored import stored_findings
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 RULE, TAGS = "spend.leftover", {"Owner": "lab"}
@@ -20,7 +21,7 @@ def places(found):
 
 
 def endings(stack):
-    return [record.ending for record in stack.store.finding_records() if record.finding.rule == RULE]
+    return [record.ending for record in stored_findings(stack.store) if record.finding.rule == RULE]
 
 
 def abandon(site, name="old", count=2, *, age=DAY, **options):

@@ -8,6 +8,7 @@ from hpc_warden.model.spend import Usage
 from hpc_warden_standin import slurm, slurm_probe
 from hpc_warden_standin.slurm_records import number
 from tests.remedies.commands import faults
+from tests.stored import stored_findings
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 RULE = "spend.long-job"
@@ -19,7 +20,7 @@ def too_long(found):
 
 
 def endings(stack):
-    return [record.ending for record in stack.store.finding_records() if record.finding.rule == RULE]
+    return [record.ending for record in stored_findings(stack.store) if record.finding.rule == RULE]
 
 
 @pytest.fixture

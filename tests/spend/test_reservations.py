@@ -3,6 +3,7 @@
 import pytest
 
 from hpc_warden.model.spend import Usage
+from tests.stored import stored_findings
 
 MINUTE, DAY = 60, 86400
 RULE, PREPAID = "spend.reservation", Usage.unpriced("prepaid")
@@ -39,7 +40,7 @@ def test_it_closes_when_it_fills_or_ends(site, deploy, change, ending):
     site.services.ec2.records[id_] |= change
     stack.tick(60)
 
-    assert [record.ending for record in stack.store.finding_records()] == [ending]
+    assert [record.ending for record in stored_findings(stack.store)] == [ending]
 
 
 @pytest.mark.parametrize(("age", "count"), [(59 * MINUTE, 0), (61 * MINUTE, 1)])

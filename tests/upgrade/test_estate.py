@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from tests.stored import stored_overviews
+
 OLD = {"ImageVersionStatus": "UpdateAvailable"}
 
 
@@ -75,7 +77,7 @@ def test_the_stacks_row_stays_the_same_while_kubernetes_is_not_due_to_be_read(si
     def after_a_pass():
         stack.wait(16 * 60)
         stack.run()
-        return next(each.upgrade for each in stack.store.overviews() if each.target.name == "train")
+        return next(each.upgrade for each in stored_overviews(stack.store) if each.target.name == "train")
 
     (only,) = {after_a_pass() for _ in range(3)}
     pod.set_group("workers", **OLD)

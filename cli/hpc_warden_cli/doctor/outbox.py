@@ -11,6 +11,7 @@ from hpc_warden.notify.sender import faults_in
 from hpc_warden.policy import Notifications
 from hpc_warden.store import decode
 from hpc_warden.store.groups import ALREADY_BROKEN
+from hpc_warden.store.layout import JOURNAL
 from hpc_warden.store.outline import Outline
 from hpc_warden.store.records import Fault, FindingRecord
 from hpc_warden.store.rows import Row
@@ -41,7 +42,7 @@ def outbox(deployment: Deployment, outline: Outline | None, now: float) -> Verdi
 
 
 def _late_for(row: Row, remind_hours: int, failing: Collection[str], by: float) -> Collection[str]:
-    if row.key[1].startswith("change#"):
+    if row.key[1].startswith(JOURNAL):
         return decode(row, Entry).untold
     record = decode(row, FindingRecord)
     owed = {each: notices.owed(record, each, remind_hours) for each in (*notices.people_of(record), EVENTS)}

@@ -2,21 +2,21 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar, TypeVarTuple
+from typing import TYPE_CHECKING, TypeVar, TypeVarTuple
 
 from msgspec import Struct
 
-from hpc_warden.aws import images
 from hpc_warden.aws.calls import Aws
-from hpc_warden.aws.commons import Commons
 from hpc_warden.aws.errors import READ_ERRORS, explain
 from hpc_warden.model import Target
-from hpc_warden.model.facts import IMAGE_USES, NODES, TAGS
-from hpc_warden.model.resources import Image
+from hpc_warden.model.facts import TAGS
 from hpc_warden.model.snapshot import Fact, FactState, Inquiry, Missing, Snapshot
 from hpc_warden.policy import ClusterPolicy, Policy
+
+if TYPE_CHECKING:
+    from hpc_warden.aws.shared_replies import SharedReplies
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -46,7 +46,7 @@ class Depth(Struct, frozen=True, kw_only=True):
     """Whose waste an account's pass looks for, by platform and cluster. Both are empty for what is no cluster's."""
     on_members: Callable[[Sequence[Target]], None] | None = None
     """Is told of an account's clusters as soon as they are listed, before its waste is read."""
-    commons: Commons | None = None
+    shared_replies: "SharedReplies | None" = None
     """For a command that writes nothing, in which clusters may share replies."""
     deadline: float = math.inf
     """That of the read which this one is part of."""
@@ -138,7 +138,7 @@ class Reading(Inquiry):
     @property
     def sharing(self) -> Aws:
         """For a request that other clusters of this account and region are likely to make too."""
-        return self.depth.commons.view(self.aws) if self.depth.commons else self.aws
+        return self.depth.shared_replies.view(self.aws) if self.depth.shared_replies else self.aws
 
     def bookmark(self, name: str) -> str:
         """The key of one of the bookmarks of the fact at hand."""
@@ -161,8 +161,3 @@ class Reading(Inquiry):
 
     def _due_key(self, scope: str) -> str:
         return f"{self._section} of {scope}" if scope else self._section
-
-
-def images_in_use(reading: Reading, also: Iterable[str] = ()) -> dict[str, Image]:
-    running = {node.image for node in reading.peek(NODES) if node.alive}
-    return images.images(reading.sharing, [*(use.image for use in reading.use(IMAGE_USES)), *running, *also])

@@ -16,7 +16,6 @@ from hpc_warden.engine.work import WorkQueue
 from hpc_warden.model.changes import DUTIES
 from hpc_warden.model.setup import Setup
 from hpc_warden.policy import Policy
-from hpc_warden.policy.fingerprint import fingerprint
 from hpc_warden.reading import Depth
 from hpc_warden.store import Store
 from hpc_warden.store.rows import Table
@@ -56,7 +55,9 @@ class Runtime(msgspec.Struct, frozen=True):
 
     @property
     def setup(self) -> Setup:
-        """Worked out only by the functions that tell of it."""
+        """The deployed version, policy and rules. Only the sweep and the report ask, so the others skip its import."""
+        from hpc_warden.policy.fingerprint import fingerprint
+
         shipped = Path(self.settings.policy).with_name("site.json")
         setup = msgspec.json.decode(shipped.read_bytes(), type=Setup) if self.warden.site_rules else Setup()
         return msgspec.structs.replace(setup, policy=fingerprint(self.warden.policy))

@@ -4,7 +4,8 @@ import math
 
 from hpc_warden.aws import metrics
 from hpc_warden.aws.calls import Aws
-from hpc_warden.model.activity import DAY, Activity
+from hpc_warden.model import DAY
+from hpc_warden.model.activity import Activity
 
 
 def by_metric(aws: Aws, namespace: str, metric: str, dimension: tuple[str, str], now: float, seconds: int) -> Activity:

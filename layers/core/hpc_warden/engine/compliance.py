@@ -11,14 +11,15 @@ from hpc_warden.aws.errors import code_of
 from hpc_warden.engine.digests import send_digests
 from hpc_warden.engine.sweep import OVERDUE_SECONDS
 from hpc_warden.engine.warden import Warden
-from hpc_warden.model import Target
+from hpc_warden.model import DAY, WEEK, Target
 from hpc_warden.model.setup import Setup
 from hpc_warden.notify.channels import Channels
 from hpc_warden.policy import day_of
 from hpc_warden.report import Baseline, Report, assemble, with_endings, with_unmatched
 from hpc_warden.report.formats import FORMATS
-from hpc_warden.store import DAY, WEEK, Store, contents, ended
-from hpc_warden.store.contents import FINDINGS, HOLDS, JOURNAL, OVERVIEWS, Contents
+from hpc_warden.store import Store, contents, ended
+from hpc_warden.store.contents import Contents
+from hpc_warden.store.layout import FINDINGS, HOLDS, JOURNAL, OVERVIEWS
 from hpc_warden.store.records import Overview, Schedule
 from hpc_warden.text import moment
 

@@ -5,17 +5,16 @@ from botocore.exceptions import ClientError
 from hpc_warden.aws import billing
 from hpc_warden.aws.errors import READ_ERRORS, code_of
 from hpc_warden.engine.warden import Warden
+from hpc_warden.model import DAY, HOUR
 from hpc_warden.model.facts import COST_TAGS
 from hpc_warden.model.snapshot import FactState, Missing
 from hpc_warden.model.tags import CostTags
 from hpc_warden.reading import Reading
 from hpc_warden.text import digest
 
-_HOUR, _DAY = 3600, 86400
-
 
 def read(warden: Warden, reading: Reading) -> None:
-    keys = sorted(key for key, rule in warden.policy.tags.items() if rule.required)
+    keys = sorted(warden.policy.required_tags)
     is_home = reading.target.account == warden.access.account
     if keys and is_home and warden.depth.billing and warden.access.partition in billing.REGIONS:
         reading.read(COST_TAGS, lambda r: _ask(warden, r, keys))
@@ -30,7 +29,7 @@ def _ask(warden: Warden, reading: Reading, keys: list[str]) -> CostTags:
     except READ_ERRORS as error:
         # A member account, a missing permission and a Cost Explorer that is not enabled are all answered so.
         is_refused = isinstance(error, ClientError) and "AccessDenied" in code_of(error)
-        reading.put_off(_DAY if is_refused else _HOUR, scope)
+        reading.put_off(DAY if is_refused else HOUR, scope)
         raise Missing(FactState.NOT_APPLICABLE if is_refused else FactState.NOT_DUE) from None
-    reading.put_off(_DAY, scope)
+    reading.put_off(DAY, scope)
     return CostTags(region, {key: found.get(key) for key in keys})

@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 
 from hpc_warden.aws.errors import AWS_ERRORS, explain
 from hpc_warden.engine.warden import Warden
+from hpc_warden.model import DAY
 from hpc_warden.model.changes import Change
 from hpc_warden.model.findings import CHAT, EMAIL, Finding, Unread
 from hpc_warden.notify.addresses import Unconfirmed
@@ -17,7 +18,6 @@ from hpc_warden.policy.notifications import Label, RouteMatch
 from hpc_warden.report import Report
 from hpc_warden.report.spending import paid_by
 from hpc_warden.report.standings import tag_coverage
-from hpc_warden.store import DAY
 from hpc_warden.store.records import Ended, Fault, Overview
 from hpc_warden.text import clipped, counted, digest, dollars, listed, moment
 

@@ -9,6 +9,7 @@ from hpc_warden.engine.namesakes import Namesakes
 from hpc_warden.engine.ownership import Ownership
 from hpc_warden.engine.plan import Plan
 from hpc_warden.engine.warden import Warden
+from hpc_warden.model import DAY
 from hpc_warden.model.changes import Change
 from hpc_warden.model.facts import TAGS
 from hpc_warden.notify.notices import last_told, unreached
@@ -16,7 +17,6 @@ from hpc_warden.platforms.registry import action_of, platform
 from hpc_warden.rules import failed_changes
 from hpc_warden.rules.checks import Proposal
 from hpc_warden.rules.situation import fitted
-from hpc_warden.store import DAY
 from hpc_warden.store.pauses import pause_on
 from hpc_warden.store.records import Past
 from hpc_warden.text import listed, moment

@@ -5,8 +5,8 @@ from contextlib import suppress
 from hpc_warden.actions.base import Guard
 from hpc_warden.aws import stacks
 from hpc_warden.aws.calls import Aws
-from hpc_warden.aws.commons import Commons
 from hpc_warden.aws.errors import AWS_ERRORS, explain
+from hpc_warden.aws.shared_replies import SharedReplies
 from hpc_warden.engine.plan import Plan
 from hpc_warden.engine.warden import Warden
 from hpc_warden.model.facts import ASSETS, TAGGABLES
@@ -60,15 +60,15 @@ class Ownership:
 
     def _read(self, arn: str) -> str:
         target = self._snapshot.target
-        aws, commons = self._warden.reader(target), self._warden.depth.commons
-        stack = _owner_among_many(commons, aws, arn) if commons else stacks.owner(aws, arn)
+        aws, shared_replies = self._warden.reader(target), self._warden.depth.shared_replies
+        stack = _owner_among_many(shared_replies, aws, arn) if shared_replies else stacks.owner(aws, arn)
         self._snapshot.sections[_SECTION] = FactState.READ
         return stack
 
 
-def _owner_among_many(commons: Commons, aws: Aws, arn: str) -> str:
+def _owner_among_many(shared_replies: SharedReplies, aws: Aws, arn: str) -> str:
     """Once there have been more questions than there are stacks, it is cheaper to list what each stack holds."""
-    asked, shared = commons.count(aws, _SECTION), commons.view(aws)
+    asked, shared = shared_replies.count(aws, _SECTION), shared_replies.view(aws)
     # If that fails, asking about the one resource may still work.
     with suppress(*AWS_ERRORS):
         if asked > _FEW_QUESTIONS and asked > len(every := list(stacks.every(shared))):

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec import Struct, structs
 
+from hpc_warden.model import WEEK
 from hpc_warden.model.changes import Change
 from hpc_warden.model.facts import GROUPS, NODES, QUEUES, SOURCES, resources_in
 from hpc_warden.model.findings import Finding
@@ -18,7 +19,6 @@ from hpc_warden.rules.catalogue import SHARED_CHECKS
 from hpc_warden.rules.checks import Check, Context, Proposal, Verdicts
 from hpc_warden.rules.profile import Advice, Profile
 from hpc_warden.rules.situation import Evidence, Situation
-from hpc_warden.store import WEEK
 from hpc_warden.store.records import Past
 
 

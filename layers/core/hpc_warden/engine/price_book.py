@@ -10,8 +10,9 @@ from msgspec import Struct
 from hpc_warden.aws import prices
 from hpc_warden.aws.access import Access
 from hpc_warden.aws.errors import READ_ERRORS
+from hpc_warden.model import DAY, WEEK
 from hpc_warden.model.spend import Meter, Usage
-from hpc_warden.store import DAY, WEEK, decode, encode
+from hpc_warden.store import decode, encode
 from hpc_warden.store.rows import Row, Rows
 
 _PARTITION = "prices"

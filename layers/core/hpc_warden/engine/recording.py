@@ -9,18 +9,18 @@ from msgspec import structs
 from hpc_warden.engine.lifecycle import Lifecycle
 from hpc_warden.engine.passes import Assessment
 from hpc_warden.engine.warden import Warden
-from hpc_warden.model import Target
+from hpc_warden.model import HOUR, Target
 from hpc_warden.model.facts import CLUSTER
 from hpc_warden.notify import notices
 from hpc_warden.report import standings
-from hpc_warden.store import ended, finding_key, groups, periods
+from hpc_warden.store import ended, groups, periods
+from hpc_warden.store.layout import finding_key
 from hpc_warden.store.records import FindingRecord
 from hpc_warden.store.rows import Row
 
 Records = dict[str, FindingRecord]
 Advance = Callable[[str, FindingRecord | None], FindingRecord | None]
 
-_HOUR = 3600
 # An account's pass asks for those of its clusters at once.
 _FIRST_PASSES_SECONDS = 120
 
@@ -41,9 +41,9 @@ def _is_first_sight(warden: Warden, assessment: Assessment) -> bool:
     """Whether what this pass finds may have been there for long. In a cluster that has just been made, it is news."""
     plan, past, now = assessment.plan, assessment.past, assessment.plan.evidence.now
     if since := past.memory.watched_since:
-        return bool(past.overview and past.overview.unread) and now - since < _HOUR
+        return bool(past.overview and past.overview.unread) and now - since < HOUR
     cluster = plan.snapshot.value(CLUSTER)
-    is_old = cluster is not None and cluster.created_at is not None and now - cluster.created_at > _HOUR
+    is_old = cluster is not None and cluster.created_at is not None and now - cluster.created_at > HOUR
     if past.overview or is_old or assessment.target.is_account or not any(f.urgent for f in plan.findings.values()):
         return True
     account = warden.store.past(Target.of_account(assessment.target.account), now).memory

@@ -58,7 +58,7 @@ def _each_paid_for(evidence: Evidence) -> Iterator[tuple[_Payer, Usage]]:
     cluster_tags = snapshot.value(facts.TAGS)
     key = _cost_center_key(policy)
     owners, cost_centers = evidence.owners, Owners(snapshot, key, policy)
-    required = {name: rule for name, rule in policy.tags.items() if rule.required}
+    required = policy.required_tags
     owner_tag = policy.notifications.owner_tag
 
     @cache

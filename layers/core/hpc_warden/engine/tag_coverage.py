@@ -63,7 +63,7 @@ def tag_coverage(evidence: Evidence) -> TagCoverage:
 
 
 def _grouped(evidence: Evidence) -> dict[_Alike, list[Taggable]]:
-    required = {key: rule for key, rule in evidence.policy.tags.items() if rule.required}
+    required = evidence.policy.required_tags
     if not required:
         return {}
 

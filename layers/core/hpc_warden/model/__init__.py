@@ -3,4 +3,8 @@
 from hpc_warden.model.tags import MARKER, Tags
 from hpc_warden.model.targets import Target, short_id
 
-__all__ = ["MARKER", "Tags", "Target", "short_id"]
+HOUR = 3600
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+
+__all__ = ["DAY", "HOUR", "MARKER", "WEEK", "Tags", "Target", "short_id"]

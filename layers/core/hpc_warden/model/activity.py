@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from hpc_warden.model import DAY
 from hpc_warden.model.snapshot import Fact
 from hpc_warden.model.spend import Usage
 
-DAY = 86400
 # A weekend is not idleness, and a controller is worth keeping through a quiet week.
 IDLE_NODE_SECONDS, IDLE_CLUSTER_SECONDS = 3 * DAY, 14 * DAY
 LONG_JOB_SECONDS = DAY

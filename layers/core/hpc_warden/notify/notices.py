@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from hpc_warden.model import DAY
 from hpc_warden.model.findings import CHAT, EMAIL, EVENTS, is_above
-from hpc_warden.store import DAY
 from hpc_warden.store.ended import was_a_blip
 from hpc_warden.store.records import FindingRecord
 from hpc_warden.store.rows import DRIFT_LANE, FAILURES_LANE

@@ -9,6 +9,7 @@ from itertools import takewhile
 from msgspec import Struct, structs
 
 from hpc_warden.aws.operations import chunks
+from hpc_warden.model import DAY
 from hpc_warden.model.changes import Entry
 from hpc_warden.model.findings import EVENTS
 from hpc_warden.notify import notices
@@ -20,7 +21,8 @@ from hpc_warden.notify.messages import message
 from hpc_warden.notify.sender import Sender, is_tidy
 from hpc_warden.policy import Notifications
 from hpc_warden.rules.way_back import Commands
-from hpc_warden.store import DAY, Store, decode, encode, ended, groups
+from hpc_warden.store import Store, decode, encode, ended, groups
+from hpc_warden.store.layout import FINDINGS, JOURNAL
 from hpc_warden.store.records import FindingRecord, Told
 from hpc_warden.store.rows import MOST_READ_AT_ONCE, MOST_SWAPPED_AT_ONCE, Key, Row, Table
 
@@ -79,7 +81,7 @@ class _Round:
     def work_through(self, keys: list[Key]) -> list[Key]:
         """Returns those that have something for a destination that was passed over."""
         for row in self._rows(keys):
-            if row.key[1].startswith("change#"):
+            if row.key[1].startswith(JOURNAL):
                 self._tell_of_change(row)
             else:
                 self._tell_of_finding(row)
@@ -99,7 +101,7 @@ class _Round:
     def _read(self, keys: Sequence[Key]) -> list[Row]:
         """Marks those that have lasted before they are sent. After a crash, one could otherwise end as never told."""
         rows = {row.key: row for row in self._table.get_many(keys)}
-        findings = (row for row in rows.values() if row.key[1].startswith("finding#"))
+        findings = (row for row in rows.values() if row.key[1].startswith(FINDINGS))
         lasted = [self._revised(row, new) for row in findings if (new := self._lasted(decode(row, FindingRecord)))]
         for some in chunks(lasted, _BATCH):
             if not self._table.swap_all(some):

@@ -3,22 +3,11 @@
 Every function imports this at its cold start, so `loading`, `checks`, `schema` and `reference` are left out.
 """
 
+from hpc_warden.policy.clusters import ClusterPolicy, Match, Product, VersionPolicy, Versions, Window
+from hpc_warden.policy.constraints import is_glob, matches_any
 from hpc_warden.policy.notifications import FailedJobs, Notifications
-from hpc_warden.policy.types import (
-    ClusterPolicy,
-    Exemption,
-    Limits,
-    Match,
-    Policy,
-    Product,
-    TagPolicy,
-    VersionPolicy,
-    Versions,
-    Window,
-    day_of,
-    is_glob,
-    matches_any,
-)
+from hpc_warden.policy.tags import TagPolicy
+from hpc_warden.policy.types import Exemption, Limits, Policy, day_of
 
 __all__ = [
     "ClusterPolicy",

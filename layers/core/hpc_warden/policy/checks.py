@@ -1,23 +1,15 @@
-"""What a section's values must be together. What each must be alone is beside its key, in `types`."""
+"""Checks that involve several values of a section. The constraint on a single value is declared with its key."""
 
 import re
 from collections import defaultdict
 from fnmatch import fnmatchcase
 
-from hpc_warden.policy.constraints import hint
+from hpc_warden.policy.clusters import ClusterPolicy, Match, VersionPolicy, Versions, Window
+from hpc_warden.policy.constraints import hint, is_glob, matches_any
 from hpc_warden.policy.keys import Section
 from hpc_warden.policy.notifications import Notifications
-from hpc_warden.policy.types import (
-    ClusterPolicy,
-    Match,
-    Policy,
-    TagPolicy,
-    VersionPolicy,
-    Versions,
-    Window,
-    is_glob,
-    matches_any,
-)
+from hpc_warden.policy.tags import TagPolicy
+from hpc_warden.policy.types import Policy
 from hpc_warden.policy.vocabulary import PlatformLimits, Vocabulary
 from hpc_warden.tag_limits import MAX_TAGS
 from hpc_warden.text import counted

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
+from hpc_warden.model import DAY
 from hpc_warden.model.dependencies import Condition, Dependency
 from hpc_warden.model.facts import DEPENDENCIES, GROUPS, IMAGE_USES, IMAGES
 from hpc_warden.model.findings import Finding, Rule, Severity
@@ -24,7 +25,6 @@ DEPENDENCY = Rule(
     urgent=True,
 )
 
-_LAST_DAY_SECONDS = 86400
 # A reservation turns active some time after its start.
 _LATE_SECONDS = 3600
 # Terms that a finding has beside the thing itself: it stops all launches; a launch template names it.
@@ -85,7 +85,7 @@ def _doubts(context: Context, things: Sequence[Dependency]) -> set[str]:
 
 
 def _is_last_day(context: Context, condition: Condition) -> bool:
-    return condition.ends_at is not None and condition.ends_at - context.now <= _LAST_DAY_SECONDS
+    return condition.ends_at is not None and condition.ends_at - context.now <= DAY
 
 
 def _judge(context: Context, dependency: Dependency) -> Finding | None:
@@ -94,7 +94,7 @@ def _judge(context: Context, dependency: Dependency) -> Finding | None:
         return None
     if condition.is_unusable:
         return _lost(context, dependency)
-    notice_seconds = max(context.declared.versions.warn_days * 86400, _LAST_DAY_SECONDS)
+    notice_seconds = max(context.declared.versions.warn_days, 1) * DAY
     if condition.ends_at is not None and condition.ends_at - context.now <= notice_seconds:
         return _ending(context, dependency, condition.ends_at)
     return None

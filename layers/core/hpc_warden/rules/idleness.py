@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from hpc_warden.model import DAY
 from hpc_warden.model.activity import (
     ACTIVITY,
-    DAY,
     IDLE_CLUSTER_SECONDS,
     IDLE_NODE_SECONDS,
     LONG_JOBS,

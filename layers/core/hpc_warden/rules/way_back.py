@@ -19,8 +19,8 @@ class Commands(Struct, frozen=True):
     def ack(self, id_: str) -> str:
         return f"{suggested(f'ack {id_} --for 3d', self.store_options)} in account {self.home}"
 
-    def status(self, options: str = "") -> str:
-        return suggested(f"status{options}", self.store_options)
+    def status(self) -> str:
+        return suggested("status", self.store_options)
 
     def way_back(self, entry: Entry, action: JournalledAction) -> str:
         if entry.undoes:

@@ -3,10 +3,9 @@
 from msgspec import Struct
 
 from hpc_warden.model.changes import Entry, Hold
-from hpc_warden.store import ROLLS, Store, decode, journal_from
+from hpc_warden.store import Store, decode
+from hpc_warden.store.layout import JOURNAL, ROLLS, journal_from
 from hpc_warden.store.records import FindingRecord, Overview
-
-JOURNAL, FINDINGS, HOLDS, OVERVIEWS = "change#", "finding#", "hold#", "overview"
 
 
 class Contents(Struct):

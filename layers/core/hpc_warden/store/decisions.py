@@ -5,8 +5,8 @@ from uuid import uuid4
 import msgspec
 from msgspec import Struct, field
 
-from hpc_warden.model import Target
-from hpc_warden.store import DAY, JOURNAL_DAYS, Store
+from hpc_warden.model import DAY, Target
+from hpc_warden.store import JOURNAL_DAYS, Store
 from hpc_warden.store.records import Pause
 from hpc_warden.store.rows import Row
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from msgspec import structs
 
+from hpc_warden.model import DAY
 from hpc_warden.model.findings import Details
-from hpc_warden.store import DAY, JOURNAL_DAYS, Store, decode, encode
+from hpc_warden.store import JOURNAL_DAYS, Store, decode, encode
 from hpc_warden.store.records import Ended, FindingRecord
 from hpc_warden.store.rows import Key, Row
 

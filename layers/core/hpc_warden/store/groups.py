@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from hpc_warden.aws.operations import chunks
-from hpc_warden.store import WEEK, Store, decode, encode
+from hpc_warden.model import WEEK
+from hpc_warden.store import Store, decode, encode
 from hpc_warden.store.records import FindingRecord, Told
 from hpc_warden.store.rows import Key, Row
 from hpc_warden.text import digest

@@ -3,7 +3,8 @@
 from msgspec import Struct
 
 from hpc_warden.model.setup import Setup
-from hpc_warden.store import Store, decode, encode, setting_row
+from hpc_warden.store import Store, decode, encode
+from hpc_warden.store.layout import setting_row
 from hpc_warden.store.rows import Row
 
 _SETTING, _DEPLOYED = "outline", "deployed"

@@ -2,9 +2,9 @@
 
 from msgspec import Struct, structs
 
-from hpc_warden.model import Target
+from hpc_warden.model import DAY, Target
 from hpc_warden.model.findings import Details, Finding
-from hpc_warden.store import DAY, JOURNAL_DAYS, Store, decode, encode
+from hpc_warden.store import JOURNAL_DAYS, Store, decode, encode
 from hpc_warden.store.rows import Row
 from hpc_warden.text import digest
 

@@ -6,10 +6,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
-from hpc_warden.model import Target
+from hpc_warden.model import DAY, Target
 from hpc_warden.model.changes import Hold
 from hpc_warden.model.rolls import ClusterImages, Trial
-from hpc_warden.store import DAY, JOURNAL_DAYS, ROLLS, Store
+from hpc_warden.store import JOURNAL_DAYS, Store
+from hpc_warden.store.layout import ROLLS
 from hpc_warden.store.rows import Key
 
 

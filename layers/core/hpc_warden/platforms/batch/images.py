@@ -12,7 +12,8 @@ from hpc_warden.model.verdicts import Existing, Healthy, Superseded
 from hpc_warden.platforms.batch import image_sources, updates
 from hpc_warden.platforms.batch.api import ENVIRONMENTS, Environment, ImageChoice
 from hpc_warden.platforms.batch.image_sources import choices, is_for_gpus, may_be_custom, types_of
-from hpc_warden.reading import Reading, images_in_use
+from hpc_warden.platforms.images import images_in_use
+from hpc_warden.reading import Reading
 from hpc_warden.rules.checks import Context, Verdicts, check
 from hpc_warden.rules.images import IMAGE
 from hpc_warden.rules.versions import END_OF_LIFE, UNVERIFIED, end_of_life, ends_soon

@@ -14,7 +14,8 @@ from hpc_warden.platforms.hyperpod import activity, api, dependencies, images, p
 from hpc_warden.platforms.hyperpod.assets import evidence
 from hpc_warden.platforms.hyperpod.kinds import KINDS
 from hpc_warden.platforms.hyperpod.waits import NODE_LIMITS
-from hpc_warden.reading import Reading, images_in_use
+from hpc_warden.platforms.images import images_in_use
+from hpc_warden.reading import Reading
 from hpc_warden.resuming import listed
 from hpc_warden.text import quoted
 

@@ -8,10 +8,11 @@ from hpc_warden.aws.stacks import Stack
 from hpc_warden.kinds.nodes import INSTANCES
 from hpc_warden.model.facts import CLUSTER, GROUPS, IMAGE_USES, IMAGES, SYSTEMS, TEMPLATE_IMAGES
 from hpc_warden.model.resources import Group, ImageUse, Needs, TemplateImage, fixed_image
+from hpc_warden.platforms.images import images_in_use
 from hpc_warden.platforms.parallelcluster.facts import CONFIG, HEAD, SCHEDULER, TEMPLATES
 from hpc_warden.platforms.parallelcluster.names import HEAD_NODE, NODE_TYPE_TAG
 from hpc_warden.platforms.parallelcluster.needs import LOGIN_POOL
-from hpc_warden.reading import Reading, images_in_use
+from hpc_warden.reading import Reading
 
 
 def official_image(stack: Stack | None) -> str:

@@ -2,9 +2,10 @@
 
 from hpc_warden.model.facts import IMAGE_USES, IMAGES
 from hpc_warden.model.resources import ImageUse, Needs, fixed_image
+from hpc_warden.platforms.images import images_in_use
 from hpc_warden.platforms.pcs import api
 from hpc_warden.platforms.pcs.launching import launching_groups, template_of
-from hpc_warden.reading import Reading, images_in_use
+from hpc_warden.reading import Reading
 
 
 def read(reading: Reading) -> None:

@@ -7,7 +7,8 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from hpc_warden.model.activity import DAY, HOURLY, LongJob, LongJobs
+from hpc_warden.model import DAY
+from hpc_warden.model.activity import HOURLY, LongJob, LongJobs
 from hpc_warden.model.facts import QUEUES
 from hpc_warden.platforms.pcs import logs
 from hpc_warden.platforms.pcs.facts import LOG_GROUPS

@@ -17,7 +17,7 @@ class _Place:
         self.questions: Counter[str] = Counter()
 
 
-class Commons:
+class SharedReplies:
     def __init__(self) -> None:
         self._place, self._lock = lru_cache(_MOST_PLACES)(_Place), threading.Lock()
 
