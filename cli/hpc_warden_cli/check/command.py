@@ -22,7 +22,7 @@ from hpc_warden_cli.check.doubts import unverified_rule
 from hpc_warden_cli.check.drafts import Draft, WrittenTags
 from hpc_warden_cli.check.formats import Checked
 from hpc_warden_cli.check.judging import judge
-from hpc_warden_cli.check.subject import Given, Located, Occasion, Subject
+from hpc_warden_cli.check.subject import EntryDetails, Given, Located, Subject
 from hpc_warden_cli.check.values import CannotJudge, Document, Loss
 from hpc_warden_cli.options import FINE, FOUND, UNREAD, Options
 from hpc_warden_cli.upgrade import again
@@ -32,7 +32,7 @@ def run_check(options: Options, paths: Sequence[Path], given: Given, form: str, 
     output.check_writable(path)
     local, now = local_setup.load(options), time.time()
     occasion = partial(
-        Occasion, policy=local.policy, rules=local.rules, given=given, now=now, flags=again.flags(options)
+        EntryDetails, policy=local.policy, rules=local.rules, given=given, now=now, flags=again.flags(options)
     )
     occasions = (occasion(file=each.as_posix()) for each in dict.fromkeys(paths))
     results = list(map(_check, occasions))
@@ -44,7 +44,7 @@ def run_check(options: Options, paths: Sequence[Path], given: Given, form: str, 
     return FOUND if any(each.finding.severity in failing for result in results for each in result.findings) else FINE
 
 
-def _check(occasion: Occasion) -> Checked:
+def _check(occasion: EntryDetails) -> Checked:
     given = occasion.given
     pseudo = {name: text for name, text in (("AWS::Region", given.region), ("AWS::AccountId", given.account)) if text}
     try:
@@ -79,7 +79,7 @@ def _drafts(document: Document, given: Given) -> list[Draft]:
     return drafts
 
 
-def _with_defaults(document: Document, found: list[Located], occasion: Occasion) -> list[Located]:
+def _with_defaults(document: Document, found: list[Located], occasion: EntryDetails) -> list[Located]:
     """A default is only what is likely, so what it would break is told as unverified."""
     if (likely := document.with_defaults) is None:
         return []
@@ -95,7 +95,7 @@ def _with_defaults(document: Document, found: list[Located], occasion: Occasion)
     return more
 
 
-def _loss(loss: Loss, document: Document, occasion: Occasion) -> Located:
+def _loss(loss: Loss, document: Document, occasion: EntryDetails) -> Located:
     given = occasion.given
     cluster = destruction.cluster_of(loss, document) or given.cluster or ""
     target = destruction.target_of(loss, cluster, given.account or "")
@@ -113,7 +113,7 @@ def _loss(loss: Loss, document: Document, occasion: Occasion) -> Located:
     return Located(finding, occasion.file, None, loss.address)
 
 
-def _not_shown(document: Document, occasion: Occasion) -> Iterator[Located]:
+def _not_shown(document: Document, occasion: EntryDetails) -> Iterator[Located]:
     situation = Situation(occasion.evidence(Snapshot(Target("", "", ACCOUNT, "", occasion.file)), occasion.policy))
     if document.is_partial:
         summary = "This plan leaves out or defers some resources, so those were not checked."

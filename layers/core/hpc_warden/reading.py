@@ -43,13 +43,13 @@ class Depth(Struct, frozen=True, kw_only=True):
     ask_slurm: bool = False
     """slurmrestd is asked from here."""
     waste: Callable[[str, str], bool] | None = None
-    """Whose waste an account's pass looks for, by platform and cluster. Both are empty for what is no cluster's."""
+    """Given a platform and a cluster, whether to look for its waste. Both are empty for waste outside any cluster."""
     on_members: Callable[[Sequence[Target]], None] | None = None
     """Is told of an account's clusters as soon as they are listed, before its waste is read."""
     shared_replies: "SharedReplies | None" = None
-    """For a command that writes nothing, in which clusters may share replies."""
+    """Lets clusters reuse one another's replies. Only for a command that writes nothing."""
     deadline: float = math.inf
-    """That of the read which this one is part of."""
+    """The deadline of the enclosing read, if there is one, by `time.monotonic`."""
 
 
 class Reading(Inquiry):

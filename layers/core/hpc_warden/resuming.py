@@ -112,7 +112,9 @@ def in_turn(reading: Reading, items: Sequence[T], key: Callable[[T], str]) -> It
         yield turns[done]
         done += 1
     if turns and time.monotonic() > reading.aws.deadline:
-        reading.bookmarks.new[mark] = key(turns[(done - 1 if done > 1 else done) % len(turns)])
+        # An item that had the whole pass to itself and still did not finish must not starve the others.
+        resume_at = done - 1 if done > 1 else done
+        reading.bookmarks.new[mark] = key(turns[resume_at % len(turns)])
     if done < len(turns):
         reading.note_gap(f"{OutOfTime()}, after {done:,} of {len(turns):,}")
         # The listings of those whose turn did not come go on when it does.

@@ -116,7 +116,7 @@ class Access:
         credentials()
         return self._with(account, region or self.region, credentials)
 
-    def doubt(self, role: Role, account: str) -> None:
+    def drop_old_session(self, role: Role, account: str) -> None:
         """After a failed read. If the role was deleted and made again, only a new session will work."""
         arn = self._arn(role, account)
         if (session := self._sessions.get(arn)) and time.time() - session.began_at > _RENEW_SECONDS:

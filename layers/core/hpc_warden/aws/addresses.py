@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hpc_warden.aws.calls import Aws
-from hpc_warden.aws.operations import Operation, Pascal, Tag, tags_of
+from hpc_warden.aws.operations import Operation, Pascal, Tag, ec2_filter, tags_of
 from hpc_warden.model.spend import Asset, Usage
 
 NOUN = "Elastic IP"
@@ -31,7 +31,7 @@ def addresses(aws: Aws) -> list[tuple[Asset, bool]]:
 
 
 def by_ip(aws: Aws, ips: Sequence[str]) -> dict[str, Asset]:
-    found = aws.call(_DESCRIBE_ADDRESSES, Filters=[{"Name": "public-ip", "Values": list(ips)}]).addresses
+    found = aws.call(_DESCRIBE_ADDRESSES, Filters=[ec2_filter("public-ip", ips)]).addresses
     return {each.public_ip: _asset(aws, each) for each in found}
 
 
@@ -40,7 +40,7 @@ def _asset(aws: Aws, address: _Address) -> Asset:
     has_list_price = address.public_ipv4_pool == "amazon"
     return Asset(
         id=address.allocation_id,
-        arn=f"arn:{aws.partition}:ec2:{aws.region}:{aws.account}:elastic-ip/{address.allocation_id}",
+        arn=aws.ec2_arn("elastic-ip", address.allocation_id),
         noun=NOUN,
         tags=tags_of(address.tags),
         usage=(Usage("address") if has_list_price else Usage.unpriced("from a pool"),),

@@ -29,7 +29,7 @@ class Page(Struct, Generic[T], frozen=True):
 
 
 class _Reply:
-    """Threads that want the same one wait for the first."""
+    """A remembered reply. Threads that make the same request wait for the first one's answer."""
 
     def __init__(self) -> None:
         self.asking, self.value = threading.RLock(), cast(object, None)
@@ -46,7 +46,10 @@ class Aws(Struct, frozen=True):
     deadline: float = math.inf
     replies: dict[str, Any] | None = None
     pager: Callable[[Listing[Any], dict[str, Any]], Iterator[Any]] | None = None
-    """What goes through a listing, if not `pages` itself."""
+    """Replaces the usual paging, for a view whose listings resume from a bookmark."""
+
+    def ec2_arn(self, resource_type: str, id_: str) -> str:
+        return f"arn:{self.partition}:ec2:{self.region}:{self.account}:{resource_type}/{id_}"
 
     def until(self, deadline: float) -> "Aws":
         """A view that asks for nothing, not even a page or a retry, once `time.monotonic` is past the deadline."""

@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError
 
 from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.errors import code_of
-from hpc_warden.aws.operations import Listing, Nothing, Operation, Pascal, seconds
+from hpc_warden.aws.operations import Listing, Nothing, Operation, Pascal, ec2_filter, seconds
 from hpc_warden.aws.reservations import CapacityReservation, by_id
 from hpc_warden.model import short_id
 from hpc_warden.model.dependencies import Condition, State
@@ -96,17 +96,14 @@ def is_elsewhere(aws: Aws, id_: str) -> bool:
     """It is in another account or region, where not seeing it would prove nothing."""
     if not id_.startswith("arn:"):
         return False
-    region, account = [*id_.split(":"), "", "", ""][3:5]
+    # Padded, since a setting may hold an ARN that is cut short.
+    _arn, _partition, _service, region, account, *_ = [*id_.split(":"), "", "", ""]
     return account != aws.account or region not in ("", aws.region)
-
-
-def _filter(name: str, values: Sequence[str]) -> list[dict[str, object]]:
-    return [{"Name": name, "Values": list(values)}]
 
 
 def subnets(aws: Aws, ids: Sequence[str]) -> dict[str, Condition]:
     found = dict.fromkeys(ids, GONE)
-    for subnet in aws.pages(_DESCRIBE_SUBNETS, Filters=_filter("subnet-id", ids)):
+    for subnet in aws.pages(_DESCRIBE_SUBNETS, Filters=[ec2_filter("subnet-id", ids)]):
         # The count is of IPv4 addresses.
         is_full = subnet.available_ip_address_count == 0 and not subnet.ipv6_native
         found[subnet.subnet_id] = Condition("full") if is_full else FINE
@@ -114,12 +111,12 @@ def subnets(aws: Aws, ids: Sequence[str]) -> dict[str, Condition]:
 
 
 def security_groups(aws: Aws, ids: Sequence[str]) -> dict[str, Condition]:
-    existing = aws.pages(_DESCRIBE_SECURITY_GROUPS, Filters=_filter("group-id", ids))
+    existing = aws.pages(_DESCRIBE_SECURITY_GROUPS, Filters=[ec2_filter("group-id", ids)])
     return dict.fromkeys(ids, GONE) | {each.group_id: FINE for each in existing}
 
 
 def key_pairs(aws: Aws, names: Sequence[str]) -> dict[str, Condition]:
-    existing = aws.call(_DESCRIBE_KEY_PAIRS, Filters=_filter("key-name", names)).key_pairs
+    existing = aws.call(_DESCRIBE_KEY_PAIRS, Filters=[ec2_filter("key-name", names)]).key_pairs
     return dict.fromkeys(names, GONE) | {each.key_name: FINE for each in existing}
 
 
@@ -128,7 +125,7 @@ def placement_groups(aws: Aws, names_or_ids: Sequence[str]) -> dict[str, Conditi
     ids = [each for each in names_or_ids if re.fullmatch(r"pg-[0-9a-f]{17}", each)]
     found = {id_: _placement_group(aws, id_) for id_ in ids}
     if names := [each for each in names_or_ids if each not in ids]:
-        existing = aws.call(_DESCRIBE_PLACEMENT_GROUPS, Filters=_filter("group-name", names)).placement_groups
+        existing = aws.call(_DESCRIBE_PLACEMENT_GROUPS, Filters=[ec2_filter("group-name", names)]).placement_groups
         found |= dict.fromkeys(names, GONE) | {each.group_name: FINE for each in existing if _is_kept(each)}
     return found
 

@@ -12,10 +12,11 @@ from msgspec import Struct, field
 
 from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.errors import AWS_ERRORS, code_of, explain
-from hpc_warden.aws.operations import Listing, Nothing, Operation, Pascal, Tag, chunks, pairs_of, tags_of
+from hpc_warden.aws.operations import Listing, Nothing, Operation, Pascal, Tag, chunks, ec2_filter, tags_of
 from hpc_warden.model import Tags
 from hpc_warden.model.resources import Node
 from hpc_warden.model.spend import PREPAID, Usage
+from hpc_warden.model.tags import tag_pairs
 
 T = TypeVar("T")
 
@@ -26,6 +27,7 @@ _TAG_IDS = 500
 _MOST_SPLITS = 40
 # The volumes that an instance is launched with are all attached within this, before anything on it runs.
 _LAUNCH_SECONDS = 5
+_ENDED_STATES = ("shutting-down", "terminated")
 _ONE_BAD_ID = re.compile(r"NotFound$|^InvalidID$|^TagLimitExceeded$|^InvalidParameterValue$|^ResourceCountExceeded$")
 
 
@@ -121,7 +123,7 @@ class Instance(Struct, frozen=True):
 
     @property
     def alive(self) -> bool:
-        return self.state not in ("shutting-down", "terminated")
+        return self.state not in _ENDED_STATES
 
     def node(self, group: str, *, with_fee: bool = False) -> Node:
         return Node(
@@ -149,7 +151,7 @@ def instances(aws: Aws, name: str, values: Sequence[str]) -> list[Instance]:
         seen = {raw.instance_id for reservation in reservations for raw in reservation.instances}
         values = [id_ for id_ in values if id_ not in seen]
     for some in chunks(values, FILTER_VALUES):
-        reservations += aws.pages(DESCRIBE_INSTANCES, Filters=[{"Name": name, "Values": some}], MaxResults=1000)
+        reservations += aws.pages(DESCRIBE_INSTANCES, Filters=[ec2_filter(name, some)], MaxResults=1000)
     found = {raw.instance_id: raw for reservation in reservations for raw in reservation.instances}
     return [_instance(found[id_]) for id_ in sorted(found)]
 
@@ -224,7 +226,7 @@ def _end_reason(reason: _StateReason) -> str:
 
 def _ended_at(raw: _Instance) -> float | None:
     """EC2 gives the time only inside a sentence, and not always."""
-    if raw.state.name not in ("shutting-down", "terminated"):
+    if raw.state.name not in _ENDED_STATES:
         return None
     found = re.search(r"\((\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)", raw.state_transition_reason)
     return datetime.fromisoformat(found[1]).replace(tzinfo=UTC).timestamp() if found else None
@@ -241,7 +243,7 @@ def attachment_tags(aws: Aws, found: Iterable[Instance]) -> dict[str, Tags]:
     for some in chunks([id_ for id_ in ids if id_ not in tags], FILTER_VALUES):
         # A resource that has never had a tag is in no reply.
         tags |= {id_: {} for id_ in some}
-        for tag in aws.pages(_DESCRIBE_TAGS, Filters=[{"Name": "resource-id", "Values": some}], MaxResults=1000):
+        for tag in aws.pages(_DESCRIBE_TAGS, Filters=[ec2_filter("resource-id", some)], MaxResults=1000):
             tags[tag.resource_id][tag.key] = tag.value
     return tags
 
@@ -267,7 +269,7 @@ def _tag(aws: Aws, ids: Sequence[str], tags: Tags, remove: Sequence[str]) -> dic
             # With no keys listed, DeleteTags would remove every tag.
             if remove:
                 aws.call(DELETE_TAGS, Resources=some, Tags=[{"Key": key} for key in remove])
-            aws.call(CREATE_TAGS, Resources=some, Tags=pairs_of(tags))
+            aws.call(CREATE_TAGS, Resources=some, Tags=tag_pairs(tags))
         except AWS_ERRORS as error:
             if not _ONE_BAD_ID.search(code_of(error)) or splits == _MOST_SPLITS:
                 # Throttled or denied: more calls would only make it worse.

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.ec2 import FILTER_VALUES
-from hpc_warden.aws.operations import Listing, Pascal, Tag, chunks, tags_of
+from hpc_warden.aws.operations import Listing, Pascal, Tag, chunks, ec2_filter, tags_of
 from hpc_warden.model.resources import Image
 
 # By how AWS names its images: what each is made for.
@@ -49,13 +49,13 @@ def images(aws: Aws, ids: Iterable[str]) -> dict[str, Image]:
     return {
         raw.image_id: _image(raw)
         for some in chunks(sorted(set(ids) - {""}), FILTER_VALUES)
-        for raw in aws.pages(_DESCRIBE_IMAGES, Filters=[{"Name": "image-id", "Values": some}], **hidden_too)
+        for raw in aws.pages(_DESCRIBE_IMAGES, Filters=[ec2_filter("image-id", some)], **hidden_too)
     }
 
 
 def amazon_images(aws: Aws, name: str) -> list[Image]:
     """Those of AWS's own whose names match the glob, and that are not deprecated. Newest first."""
-    found = aws.pages(_DESCRIBE_IMAGES, Owners=["amazon"], Filters=[{"Name": "name", "Values": [name]}])
+    found = aws.pages(_DESCRIBE_IMAGES, Owners=["amazon"], Filters=[ec2_filter("name", [name])])
     return [_image(raw) for raw in sorted(found, key=lambda raw: (raw.creation_date, raw.name), reverse=True)]
 
 

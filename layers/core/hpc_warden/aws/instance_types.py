@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.ec2 import FILTER_VALUES
-from hpc_warden.aws.operations import Listing, Pascal, chunks
+from hpc_warden.aws.operations import Listing, Pascal, chunks, ec2_filter
 
 
 class _Cpus(Pascal):
@@ -79,7 +79,7 @@ def matching(aws: Aws, patterns: Iterable[str]) -> dict[str, tuple[InstanceType,
     known = _known_this_hour(aws)
     for some in chunks(sorted(wanted - known.keys()), FILTER_VALUES):
         # A filter, because naming a type that the region lacks fails the whole call.
-        records = aws.pages(_DESCRIBE_TYPES, Filters=[{"Name": "instance-type", "Values": some}], MaxResults=100)
+        records = aws.pages(_DESCRIBE_TYPES, Filters=[ec2_filter("instance-type", some)], MaxResults=100)
         found = sorted(map(_instance_type, records), key=lambda each: each.name)
         known |= {pattern: tuple(each for each in found if fnmatchcase(each.name, pattern)) for pattern in some}
     return {pattern: known[pattern] for pattern in wanted}

@@ -3,7 +3,7 @@
 A test holds every declaration against botocore's model, and the layer keeps no more of that model than they name.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Generic, TypeVar
 
@@ -49,8 +49,8 @@ def tags_of(pairs: Sequence[Tag]) -> Tags:
     return {pair.key: pair.value for pair in pairs}
 
 
-def pairs_of(tags: Tags) -> list[dict[str, str]]:
-    return [{"Key": key, "Value": value} for key, value in tags.items()]
+def ec2_filter(name: str, values: Iterable[str]) -> dict[str, object]:
+    return {"Name": name, "Values": list(values)}
 
 
 def seconds(moment: datetime | None) -> float | None:

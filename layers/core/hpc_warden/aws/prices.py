@@ -60,7 +60,7 @@ class _Query(Struct, frozen=True):
     service: str
     filters: dict[str, str]
     units: dict[str, float] | dict[str, int]
-    is_it: Callable[[Attributes], bool] = lambda _: True
+    is_wanted: Callable[[Attributes], bool] = lambda _: True
     """For what no filter can say, or what is named in ways that AWS does not document. Names are in lower case."""
 
 
@@ -97,7 +97,7 @@ def _prices(aws: Aws, region: str, query: _Query) -> Iterator[float]:
     request = {"ServiceCode": query.service, "Filters": filters, "PaginationConfig": {"MaxItems": _MOST_PRODUCTS}}
     for text in aws.pages(_GET_PRODUCTS, **request):
         offer = msgspec.json.decode(text, type=_Offer)
-        if not query.is_it({name.lower(): value for name, value in offer.product.attributes.items()}):
+        if not query.is_wanted({name.lower(): value for name, value in offer.product.attributes.items()}):
             continue
         for term in offer.terms.get("OnDemand", {}).values():
             for dimension in term.price_dimensions.values():
@@ -117,7 +117,8 @@ def _queries(meter: Meter, variant: str) -> list[_Query]:
     """The first that finds anything decides."""
     match meter:
         case "instance":
-            return _instance(*variant.partition(" ")[::2])
+            instance_type, _, operation = variant.partition(" ")
+            return _instance(instance_type, operation)
         case "managed-instance":
             filters = {"instanceType": f"{variant}-Cluster"}
             return [_Query("AmazonSageMaker", filters, _HOURLY, _used_as(f"Cluster:{variant}"))]

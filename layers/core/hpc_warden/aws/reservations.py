@@ -8,11 +8,10 @@ from msgspec import field
 
 from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.errors import code_of
-from hpc_warden.aws.operations import Listing, Pascal, Tag, seconds, tags_of
+from hpc_warden.aws.operations import Listing, Pascal, Tag, ec2_filter, seconds, tags_of
 from hpc_warden.model.inventory import Reservation
-from hpc_warden.model.spend import PREPAID, Asset, Usage
+from hpc_warden.model.spend import NO_SAVING, Asset, Usage
 
-_NO_SAVING = Usage.unpriced(PREPAID)
 _NO_SUCH_ID = ("InvalidCapacityReservationId.NotFound", "InvalidCapacityReservationId.Malformed")
 
 
@@ -71,7 +70,7 @@ def by_id(aws: Aws, ids: Sequence[str]) -> list[CapacityReservation]:
 
 def capacity_reservations(aws: Aws, now: float) -> Iterator[Reserved]:
     """Those that are active, and whose unused part this account is billed for."""
-    for raw in aws.pages(_DESCRIBE_RESERVATIONS, Filters=[{"Name": "state", "Values": ["active"]}], MaxResults=1000):
+    for raw in aws.pages(_DESCRIBE_RESERVATIONS, Filters=[ec2_filter("state", ["active"])], MaxResults=1000):
         if (raw.unused_reservation_billing_owner_id or raw.owner_id) != aws.account:
             continue
         committed_until = seconds(raw.commitment_info.commitment_end_date) or 0
@@ -92,7 +91,7 @@ def capacity_reservations(aws: Aws, now: float) -> Iterator[Reserved]:
 
 def _saving(raw: CapacityReservation, reservation: Reservation) -> Usage:
     if reservation.noun == "Capacity Block" or reservation.committed_until:
-        return _NO_SAVING
+        return NO_SAVING
     if (raw.instance_platform, raw.tenancy) != ("Linux/UNIX", "default"):
         return Usage.unpriced("not plain Linux on shared hardware")
     return Usage("instance", raw.instance_type, reservation.unused)
@@ -119,5 +118,5 @@ def training_plans(aws: Aws) -> Iterator[Reserved]:
             starts_at=seconds(plan.start_time),
             ends_at=seconds(plan.end_time),
         )
-        asset = Asset(id=reservation.id, arn=plan.training_plan_arn, noun=reservation.noun, usage=(_NO_SAVING,))
+        asset = Asset(id=reservation.id, arn=plan.training_plan_arn, noun=reservation.noun, usage=(NO_SAVING,))
         yield asset, None if plan.available_instance_count is None else reservation

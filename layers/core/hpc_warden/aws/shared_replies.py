@@ -26,7 +26,7 @@ class SharedReplies:
             return aws.remembering(self._place(aws.account, aws.region).replies)
 
     def count(self, aws: Aws, question: str) -> int:
-        """How often it has now been asked there. Past some number, one listing is cheaper than going on."""
+        """Counts a question in that account and region, so that the caller can tell when one listing is cheaper."""
         with self._lock:
             questions = self._place(aws.account, aws.region).questions
             questions[question] += 1

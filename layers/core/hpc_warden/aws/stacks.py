@@ -144,33 +144,43 @@ def root_cause(aws: Aws, stack: str, since: datetime | None = None) -> str:
     A nested stack is read back to `since`, its parent's start, because the rollback is its own latest operation.
     If the rollback failed too, why it did follows, since that is what must be corrected first.
     """
-    first, ended, is_outermost = None, False, since is None
-    rollback_failed, in_rollback, rollback_began = False, None, None
+    is_outermost = since is None
+    earliest: _Event | None = None
+    in_rollback: _Event | None = None
+    rollback_began: datetime | None = None
+    has_seen_a_status = in_failed_rollback = False
+    # Events come newest first.
     for event in aws.pages(_DESCRIBE_EVENTS, StackName=stack):
-        about_the_stack = event.physical_resource_id == event.stack_id
         if since and event.timestamp < since:
             break
-        if not (since or ended) and about_the_stack and event.resource_status in _REPAIRS:
-            raise Unreadable("the stack has been repaired since its status was read")
-        if not since and about_the_stack and event.resource_status in _STARTS:
-            if not ended:
-                raise Unreadable("the stack has begun another operation")
-            since = event.timestamp
-            break
-        if is_outermost and about_the_stack and not ended:
-            rollback_failed = event.resource_status.endswith("ROLLBACK_FAILED")
-        if rollback_failed and about_the_stack and event.resource_status.endswith("ROLLBACK_IN_PROGRESS"):
-            # Only its latest attempt counts.
-            rollback_failed, in_rollback, rollback_began = False, first, event.timestamp
-        ended = ended or about_the_stack
+        is_about_the_stack = event.physical_resource_id == event.stack_id
+        if is_outermost and is_about_the_stack:
+            status = event.resource_status
+            if not has_seen_a_status:
+                _require_a_failure(status)
+                has_seen_a_status, in_failed_rollback = True, status.endswith("ROLLBACK_FAILED")
+            elif status in _STARTS:
+                since = event.timestamp
+                break
+            elif in_failed_rollback and status.endswith("ROLLBACK_IN_PROGRESS"):
+                # Only its latest attempt counts.
+                in_failed_rollback, in_rollback, rollback_began = False, earliest, event.timestamp
         if event.is_a_cause:
-            first = event
-    if first is None:
+            earliest = event
+    if earliest is None:
         return ""
-    cause = _explained(aws, first, since)
-    if in_rollback and in_rollback is not first and in_rollback.physical_resource_id != in_rollback.stack_id:
+    cause = _explained(aws, earliest, since)
+    if in_rollback and in_rollback is not earliest and in_rollback.physical_resource_id != in_rollback.stack_id:
         return f"{cause}. Then the rollback failed at {_explained(aws, in_rollback, rollback_began)}"
     return cause
+
+
+def _require_a_failure(latest_status: str) -> None:
+    """The stack may have moved on between the read of its status and that of its events."""
+    if latest_status in _REPAIRS:
+        raise Unreadable("the stack has been repaired since its status was read")
+    if latest_status in _STARTS:
+        raise Unreadable("the stack has begun another operation")
 
 
 def _explained(aws: Aws, failure: _Event, since: datetime | None) -> str:

@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Iterator
 from datetime import datetime
-from typing import Any
 
 from msgspec import field
 
 from hpc_warden.aws.calls import Aws
-from hpc_warden.aws.operations import Listing, Operation, Pascal, Tag, seconds, tags_of
+from hpc_warden.aws.operations import Listing, Operation, Pascal, Tag, ec2_filter, seconds, tags_of
 from hpc_warden.model.spend import Asset, Usage
 from hpc_warden.model.tags import Tags
 
@@ -202,14 +201,14 @@ def root_volume(aws: Aws, instance: str) -> Asset | None:
 
 
 def _volume_records(aws: Aws, filters: dict[str, Collection[str]]) -> Iterator[_Volume]:
-    request: list[dict[str, Any]] = [{"Name": name, "Values": list(values)} for name, values in filters.items()]
+    request = [ec2_filter(name, values) for name, values in filters.items()]
     return (each for each in aws.pages(_DESCRIBE_VOLUMES, Filters=request, MaxResults=500) if each.state not in _GOING)
 
 
 def _volume(aws: Aws, record: _Volume) -> Asset:
     return Asset(
         id=record.volume_id,
-        arn=f"arn:{aws.partition}:ec2:{aws.region}:{aws.account}:volume/{record.volume_id}",
+        arn=aws.ec2_arn("volume", record.volume_id),
         noun="volume",
         tags=tags_of(record.tags),
         usage=tuple(_volume_usage(record)),

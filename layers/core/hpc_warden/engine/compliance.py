@@ -74,14 +74,15 @@ def report_from(
 def publish_report(warden: Warden, setup: Setup, channels: Channels, bucket: str, now: float) -> dict[str, str]:
     """Returns the destinations that failed. Run again on the same day, it repeats only what failed or has changed."""
     store, aws, day = warden.store, warden.access.own, day_of(now)
-    days = [known for known in store.setting("reports", list[str]) or () if known != str(day)][-1:]
-    report = stored_report(store, aws, now, _baseline(aws, bucket, days[0]) if days else None, now - WEEK)
+    earlier_days = [known for known in store.setting("reports", list[str]) or () if known != str(day)]
+    baseline = _baseline(aws, bucket, earlier_days[-1]) if earlier_days else None
+    report = stored_report(store, aws, now, baseline, ended_since=now - WEEK)
     report = with_unmatched(msgspec.structs.replace(report, setup=setup), warden.policy, aws.account)
     files = {f"report.{form.suffix}": (form.content_type, form.render(report)) for form in FORMATS.values()}
     files["baseline.json"] = "application/json", msgspec.json.encode(report.baseline).decode()
     for name, (kind, text) in files.items():
         aws.call(s3.PUT_OBJECT, Bucket=bucket, Key=f"reports/{day}/{name}", Body=text.encode(), ContentType=kind)
-    store.set("reports", [*days, str(day)])
+    store.set("reports", [*earlier_days[-1:], str(day)])
 
     console = _CONSOLES.get(aws.partition, "console.aws.amazon.com")
     link = f"https://{console}/s3/object/{bucket}?region={aws.region}&prefix={quote(f'reports/{day}/report.html')}"

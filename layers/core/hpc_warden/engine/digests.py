@@ -93,9 +93,9 @@ def _part_for(matches: Sequence[RouteMatch], report: Report) -> Report:
     accounts = {cluster.target.account for cluster in clusters.values()}
 
     def has_gap(gap: Unread) -> bool:
-        return (
-            (gap.platform, gap.account, gap.region, gap.cluster) in clusters if gap.cluster else gap.account in accounts
-        )
+        if not gap.cluster:
+            return gap.account in accounts
+        return (gap.platform, gap.account, gap.region, gap.cluster) in clusters
 
     def has_change(change: Change) -> bool:
         cluster = clusters.get((change.platform, change.account, change.region, change.cluster))

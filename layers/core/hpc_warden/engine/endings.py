@@ -37,20 +37,28 @@ class Endings:
 
     def unaccounted_for(self, finding: Finding, old: Finding) -> frozenset[str]:
         """Nodes and jobs of its resource that were not seen healthy, and that no finding of this pass names."""
-        judgement = self._plan.judgements.get(finding.check)
-        healthy = _healthy(finding, judgement) if judgement else None
+        healthy = self._healthy(finding)
         if isinstance(healthy, PartlySeen):
             return frozenset(old.details.nodes) - healthy.well - self._named
         return healthy.doubts - self._named if healthy else frozenset()
 
     def seen_well(self, finding: Finding) -> frozenset[str]:
         """Where only some of its resource's nodes were read: those of them that are well."""
-        judgement = self._plan.judgements.get(finding.check)
-        healthy = _healthy(finding, judgement) if judgement else None
+        healthy = self._healthy(finding)
         return healthy.well if isinstance(healthy, PartlySeen) else frozenset()
 
+    def _healthy(self, finding: Finding) -> Healthy | None:
+        """The verdict of its own check that its resource is healthy, if there is one."""
+        judgement = self._plan.judgements.get(finding.check)
+        verdicts = judgement.healthy.get(finding.resource, ()) if judgement else ()
+        for verdict in verdicts:
+            covers_the_rule = not verdict.rules or finding.rule in verdict.rules
+            if covers_the_rule and verdict.subject.is_same_as(_subject(finding)):
+                return verdict
+        return None
+
     def _is_too_soon(self, finding: Finding) -> bool:
-        """A service shows the settings that an update asked for, also while it is under way and once it has failed."""
+        """Correct settings prove nothing during an update or after a failed one: a service shows what was asked for."""
         if not finding.rule.startswith(_OF_SETTINGS):
             return False
         resources = [each for each in self._resources.get(finding.resource, ()) if finding.kind in ("", each.kind)]
@@ -60,7 +68,7 @@ class Endings:
         subject = _subject(finding)
         if judgement.census:
             return self._by_census(finding, judgement.census)
-        if healthy := _healthy(finding, judgement):
+        if healthy := self._healthy(finding):
             return self._unless_in_doubt(finding, healthy)
         if any(subject.is_same_as(other) for other in judgement.superseded) and self._successors(finding):
             return "superseded"
@@ -83,7 +91,9 @@ class Endings:
         # What is still unused has a new finding, since its owner or its place has changed.
         if "unused" in uses:
             return "superseded"
-        return "unchecked" if "untraced" in uses else "recovered" if uses else "deleted"
+        if "untraced" in uses:
+            return "unchecked"
+        return "recovered" if uses else "deleted"
 
     def _unless_in_doubt(self, finding: Finding, healthy: Healthy) -> Ending | None:
         if isinstance(healthy, PartlySeen):
@@ -126,9 +136,9 @@ class Endings:
         """The cluster, where its queues and groups are parts of its config and have no status of their own."""
         snapshot = self._plan.snapshot
         cluster = snapshot.value(CLUSTER)
-        return (
-            [cluster] if cluster and platform(snapshot.target.platform).profile.abilities.groups_inside_queues else []
-        )
+        if cluster and platform(snapshot.target.platform).profile.abilities.groups_inside_queues:
+            return [cluster]
+        return []
 
     @cached_property
     def _built_in(self) -> list[Finding]:
@@ -150,10 +160,3 @@ class Endings:
     def _announced(self) -> set[str]:
         urgent = (finding for finding in self._built_in if finding.urgent and not finding.exempt)
         return {name for finding in urgent for name in finding.details.names}
-
-
-def _healthy(finding: Finding, judgement: Judgement) -> Healthy | None:
-    for verdict in judgement.healthy.get(finding.resource, ()):
-        if verdict.subject.is_same_as(_subject(finding)) and (not verdict.rules or finding.rule in verdict.rules):
-            return verdict
-    return None

@@ -41,7 +41,7 @@ def turn_at(warden: Warden, target: Target) -> Iterator[Turn]:
         yield Turn(until or 0)
 
 
-class Occasion(Struct, frozen=True, kw_only=True):
+class EntryDetails(Struct, frozen=True, kw_only=True):
     """What the journal keeps of a change, beside the change itself."""
 
     target: Target
@@ -51,20 +51,22 @@ class Occasion(Struct, frozen=True, kw_only=True):
     undoes: str = ""
 
 
-def send(warden: Warden, action: JournalledAction, change: Change, occasion: Occasion, journal: list[Entry]) -> Change:
+def send(
+    warden: Warden, action: JournalledAction, change: Change, details: EntryDetails, journal: list[Entry]
+) -> Change:
     """Adds its entry to `journal` too. An undo is a person's decision, so the budget does not apply to it."""
     writer = writer_for(warden, change)
     if isinstance(writer, Change):
         return writer
     change = structs.replace(change, by=warden.caller)
-    store, target, limit = warden.store, occasion.target, warden.policy.limits.changes_per_hour
+    store, target, limit = warden.store, details.target, warden.policy.limits.changes_per_hour
     entry = Entry(
-        id=digest(change.id, occasion.at)[:12],
+        id=digest(change.id, details.at)[:12],
         change=change.became("sent"),
         untold=CHANNELS if action.announced and warden.notified else (),
-        **structs.asdict(occasion),
+        **structs.asdict(details),
     )
-    budgeted = Guard.BUDGET in action.guards and not occasion.undoes
+    budgeted = Guard.BUDGET in action.guards and not details.undoes
     if budgeted and not store.spend(entry, limit):
         return structs.replace(change.became("held", over_budget(limit)), by="")
     # A refusal changed nothing, so only the latest of a run of them is kept.

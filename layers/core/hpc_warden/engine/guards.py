@@ -119,7 +119,7 @@ class _Guards:
             hold = self._warden.store.hold_on(self._target, subject)
         if hold is None:
             return None
-        release = self._warden.command(f"resume --change {hold.entry}")
+        release = self._warden.commands.release(hold.entry)
         return _Held(f"held by the undo of {hold.entry}; {release} releases it")
 
     def _unconfirmed(self, proposal: Proposal) -> _Held | None:

@@ -60,6 +60,11 @@ def _cursors_of(region: str, cursors: dict[str, float]) -> dict[str, float]:
     return {key: value for key, value in cursors.items() if key.startswith(f"{region} ")}
 
 
+def _is_suspect(item: Item, earlier_suspects: Collection[str]) -> bool:
+    """It is unused, or was when last listed and has not been seen in use since."""
+    return item.use == "unused" or (item.use == "unsure" and item.asset.id in earlier_suspects)
+
+
 class _Region:
     """Has a snapshot of its own, since regions are read side by side."""
 
@@ -111,7 +116,7 @@ class _Region:
             if listing not in _NOT_IN_EVERY_REGION or self.name in ESTABLISHED or suspects:
                 raise
             items = []
-        kept = [e.asset.id for e in items if e.use == "unused" or (e.use == "unsure" and e.asset.id in suspects)]
+        kept = [item.asset.id for item in items if _is_suspect(item, suspects)]
         for id_ in suspects:
             del reading.cursors[prefix + id_]
         reading.cursors |= {prefix + id_: 1 for id_ in kept[:_MOST_SUSPECTS]}

@@ -66,8 +66,8 @@ class Tagger:
             try:
                 count, left = self._tag_in(account, region, launches, now)
             except AWS_ERRORS as error:
-                shut_out = isinstance(error, RoleUnavailable) and error.denied and account != warden.access.account
-                count, left = 0, {} if shut_out else {launch.instance: explain(error) for launch in launches}
+                has_no_role = isinstance(error, RoleUnavailable) and error.denied and account != warden.access.account
+                count, left = 0, {} if has_no_role else {launch.instance: explain(error) for launch in launches}
             tagged += count
             failed |= {launch.message: left[launch.instance] for launch in launches if launch.instance in left}
         return tagged, failed
@@ -78,16 +78,16 @@ class Tagger:
         found = ec2.instances(aws, "instance-id", sorted({launch.instance for launch in launches}))
         young = {launch.instance for launch in launches if now - launch.at < _LAG_SECONDS}
         left = dict.fromkeys(young - {instance.id for instance in found}, "EC2 does not show the instance yet")
-        families, unplaced = self._families(aws, found)
-        families = {target: family for target, family in families.items() if not pause_on(self._pauses, target)}
+        lineages, unplaced = self._lineages(aws, found)
+        clusters = [cluster for target, cluster in lineages.items() if not pause_on(self._pauses, target)]
         for id_, error in unplaced.items():
             # A reply that does not place the node is lag at first and then final. A failed call is always retried.
             if id_ in young or not isinstance(error, Unreadable):
                 left[id_] = explain(error)
 
-        placed = [lineage.placed.instance for family in families.values() for lineage in family]
+        placed = [lineage.placed.instance for cluster in clusters for lineage in cluster]
         attachments = ec2.attachment_tags(aws, placed)
-        changes = [change for family in families.values() for change in self._changes(family, attachments, now)]
+        changes = [change for cluster in clusters for change in self._changes(cluster, attachments, now)]
         ended, untagged = bulk.write(self._warden, changes)
 
         reasons = {id_: change.reason for change in ended.values() for id_ in change.ids if id_ in untagged}
@@ -98,20 +98,20 @@ class Tagger:
         return sum(instance.id in written for instance in found), left
 
     def _changes(
-        self, family: list[Lineage], attachments: Mapping[str, Tags], now: float
+        self, cluster: list[Lineage], attachments: Mapping[str, Tags], now: float
     ) -> Iterator[tuple[TagNodes, Change]]:
-        policy, target, cluster_tags = self._warden.policy, family[0].target, family[0].cluster_tags
+        policy, target, cluster_tags = self._warden.policy, cluster[0].target, cluster[0].cluster_tags
         if policy.undecided_by(target, cluster_tags):
             return
         tag_policy = policy.tags_under(policy.declared(target, cluster_tags))
-        parents = {parent.id: parent for lineage in family for parent in lineage.parents}
-        tree = [*parents.values(), *nodes.taggables((lineage.placed for lineage in family), attachments)]
+        parents = {parent.id: parent for lineage in cluster for parent in lineage.parents}
+        tree = [*parents.values(), *nodes.taggables((lineage.placed for lineage in cluster), attachments)]
         for action, example in node_fixes(inherit(tree, tag_policy)):
             resource, rules = example.resource.name, [rule.id for rule in rules_fixed(example)]
             if not any(policy.exemption(target, cluster_tags, rule, resource, now) for rule in rules):
                 yield action, action.change(target, resource, rules)
 
-    def _families(
+    def _lineages(
         self, aws: Aws, found: list[ec2.Instance]
     ) -> tuple[dict[Target, list[Lineage]], dict[str, Exception]]:
         """The nodes of each cluster, and those whose parents could not be read."""
@@ -123,24 +123,22 @@ class Tagger:
         remembering = aws.remembering(self._replies)
         # One cluster after another, a delivery that spans hundreds would outlast the function's timeout.
         with ThreadPoolExecutor(_THREADS) as pool:
-            traced = [
-                pool.submit(
-                    _trace_all, partial(_NODE_TAGS[key].load_trace(), remembering, value, self._constants), some
-                )
-                for (key, value), some in clusters.items()
-            ]
-        families: dict[Target, list[Lineage]] = defaultdict(list)
+            traced = []
+            for (key, value), instances in clusters.items():
+                start_tracer = partial(_NODE_TAGS[key].load_trace(), remembering, value, self._constants)
+                traced.append(pool.submit(_trace_all, start_tracer, instances))
+        by_cluster: dict[Target, list[Lineage]] = defaultdict(list)
         unplaced: dict[str, Exception] = {}
         for lineages, errors in (cluster.result() for cluster in traced):
             unplaced |= errors
             for lineage in lineages:
-                families[lineage.target].append(lineage)
+                by_cluster[lineage.target].append(lineage)
         if unplaced:
             self._replies.clear()
         # A failed read may mean that a cluster is gone.
         if unplaced or len(self._constants) > _MOST_CONSTANTS:
             self._constants.clear()
-        return families, unplaced
+        return by_cluster, unplaced
 
 
 def _launches(messages: Mapping[str, str]) -> tuple[dict[tuple[str, str], list[Launch]], dict[str, str]]:

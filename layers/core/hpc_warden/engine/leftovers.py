@@ -8,7 +8,7 @@ from msgspec import structs
 from hpc_warden.aws import addresses, ec2, stacks, storage
 from hpc_warden.aws.errors import READ_ERRORS
 from hpc_warden.aws.operations import chunks
-from hpc_warden.aws.stacks import STACK_ID_TAG
+from hpc_warden.aws.stacks import STACK_ID_TAG, STACK_NAME_TAG
 from hpc_warden.engine.mounts import Mounts
 from hpc_warden.model import Target
 from hpc_warden.model.inventory import Item, Origin, Use
@@ -41,7 +41,7 @@ class Leftovers:
             self._clusters[cluster.platform].append(cluster)
         self._origins: dict[str, Origins] = {name: each.origins for name, each in platforms().items() if each.origins}
         self.has_young = False
-        """Something was let off for being new, so is worth another look soon."""
+        """Something was too new to be called a leftover, so the listing should be read again soon."""
 
     def nodes(self, suspects: Collection[str]) -> list[Item]:
         keys = [key for name, origins in self._origins.items() if name in self._clusters for key in origins.tag_keys]
@@ -101,7 +101,7 @@ class Leftovers:
         return [*self._unless_mounted(items, may_be_hidden=False), *attached]
 
     def _judged(self, things: Sequence[Asset], loose: str = "") -> list[Item]:
-        """`loose` is what they have all outlived, whatever has become of their clusters."""
+        """`loose` names what they have outlived even if their cluster lives on: "its node", for detached volumes."""
         origins: dict[str, Origin] = {}
         unclaimed = things
         for name, each in self._origins.items():
@@ -121,7 +121,7 @@ class Leftovers:
             return Origin(outlived="its node" if thing.id.startswith("vol-") else "its cluster")
         if stack in self._live_stacks:
             return None
-        return Origin(outlived=f"stack {quoted(thing.tags.get('aws:cloudformation:stack-name', stack), 128)}")
+        return Origin(outlived=f"stack {quoted(thing.tags.get(STACK_NAME_TAG, stack), 128)}")
 
     @cached_property
     def _live_stacks(self) -> set[str]:
@@ -131,7 +131,9 @@ class Leftovers:
         if origin is None or not self._wanted(origin.platform, origin.cluster):
             return Item(asset=thing, use="untraced")
         origin = structs.replace(origin, outlived=origin.outlived or loose)
-        use: Use = "unsure" if origin.unsure else "unused" if origin.outlived else "used"
+        use: Use = "unused" if origin.outlived else "used"
+        if origin.unsure:
+            use = "unsure"
         if use == "unused" and self._reading.now - (thing.created_at or 0) < GRACE_SECONDS:
             use, self.has_young = "unsure", True
         return Item(asset=thing, use=use, origin=origin)

@@ -9,7 +9,7 @@ from hpc_warden.model import Tags
 from hpc_warden.model.facts import GROUPS, NODES, OWNERS, QUEUES, TAGGABLES
 from hpc_warden.model.memory import Memory
 from hpc_warden.platforms.registry import platform
-from hpc_warden.rules.owners import saying_whose
+from hpc_warden.rules.owners import ownership_tags
 
 _REMEMBERED_SECONDS = 3600
 
@@ -30,16 +30,16 @@ def read_owners(warden: Warden, plan: Plan, earlier: Memory) -> dict[str, tuple[
     for resource in (*snapshot.value(QUEUES), *snapshot.value(GROUPS)):
         if resource.id in in_hand or resource.label not in named | pressing:
             continue
-        whose, read_at = earlier.owner_tags.get(resource.id, ({}, 0.0))
+        ownership, read_at = earlier.owner_tags.get(resource.id, ({}, 0.0))
         is_old = now - read_at > _REMEMBERED_SECONDS
         if is_old or resource.label in pressing or not warden.unattended:
             # Until this works, the last owner known is told, or else the cluster's.
             with suppress(*READ_ERRORS):
                 tags = read_tags(warden.reader(target), resource.id)
-                latest = saying_whose(tags, warden.policy)
+                latest = ownership_tags(tags, warden.policy)
                 # An unchanged answer keeps its time, so that the memory is not written again on every pass.
-                if is_old or latest != whose:
-                    whose, read_at = latest, now
-        found[resource.id] = whose, read_at
-    snapshot.set(OWNERS, {id_: whose for id_, (whose, _) in found.items() if whose})
+                if is_old or latest != ownership:
+                    ownership, read_at = latest, now
+        found[resource.id] = ownership, read_at
+    snapshot.set(OWNERS, {id_: ownership for id_, (ownership, _) in found.items() if ownership})
     return found

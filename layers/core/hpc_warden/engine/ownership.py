@@ -41,7 +41,7 @@ class Ownership:
                 return ""
             # CloudFormation knows it by its id. Its tags prove nothing, since they outlive a stack that retained it.
             arn = asset.id
-        if stack := self._tags.get(arn, {}).get("aws:cloudformation:stack-name"):
+        if stack := self._tags.get(arn, {}).get(stacks.STACK_NAME_TAG):
             return stack
         stack, read_at = self._earlier.get(digest(arn), ("", 0.0))
         if about_to_write or self._now - read_at > _ADVICE_SECONDS:

@@ -73,7 +73,7 @@ def assess(
 
 
 def _plan(warden: Warden, snapshot: Snapshot, past: Past, now: float) -> Plan:
-    """Only a plan shows whose owners are worth a call, and it is made again if one of those has its own."""
+    """Owner tags cost a call, so are read only for what a first plan names. If any are found, it plans again."""
     plan = make_plan(snapshot, warden.policy, past, now, timing=warden.unattended)
     read = owners.read_owners(warden, plan, past.memory)
     if snapshot.value(OWNERS):
@@ -125,17 +125,19 @@ def _send(warden: Warden, assessment: Assessment, proposal: Proposal) -> None:
     if trial and (reason := staging.claim(warden.store, trial)):
         proposal.change, proposal.staged = change.became("held", reason), True
         return
-    proposal.change = execute.send(warden, action, change, _occasion(assessment, proposal), assessment.past.journal)
+    proposal.change = execute.send(
+        warden, action, change, _entry_details(assessment, proposal), assessment.past.journal
+    )
     if trial and proposal.change.state != "sent":
         rolls.withdraw(warden.store, trial)
 
 
-def _occasion(assessment: Assessment, proposal: Proposal) -> execute.Occasion:
+def _entry_details(assessment: Assessment, proposal: Proposal) -> execute.EntryDetails:
     plan = assessment.plan
     summaries = (plan.findings[id_].summary for id_ in proposal.fixes if id_ in plan.findings)
     owner = plan.evidence.owners.of_id(proposal.change.ids[0], proposal.change.resource)
     why = proposal.why or next(summaries, "")
-    return execute.Occasion(target=assessment.target, at=plan.evidence.now, owner=owner, why=why)
+    return execute.EntryDetails(target=assessment.target, at=plan.evidence.now, owner=owner, why=why)
 
 
 def _overtaken(warden: Warden, assessment: Assessment) -> bool:

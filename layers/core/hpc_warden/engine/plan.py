@@ -163,7 +163,7 @@ def _memory(evidence: Evidence, timing: bool) -> Memory:
 
 
 def _occurrences(snapshot: Snapshot, past: Past, now: float) -> tuple[Occurrence, ...]:
-    """A read knows more than an event did, but a node's death keeps the time at which it was first seen."""
+    """What was just read replaces what was stored, except that a node's death keeps its first recorded time."""
     known = dict(past.occurrences)
     for source in dict.fromkeys(SOURCES.values()):
         for occurrence in snapshot.value(source):

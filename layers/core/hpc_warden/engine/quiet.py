@@ -28,7 +28,7 @@ _QUIET_READ_SECONDS = 60
 _QUICK_SECONDS = 15
 
 
-def assess_sparingly(warden: Warden, target: Target, past: Past, now: float, *, routine: bool) -> Assessment:
+def assess_with_recall(warden: Warden, target: Target, past: Past, now: float, *, routine: bool) -> Assessment:
     """If recalled values lead to a write, or to any news, it is all read again before anything comes of it."""
     stored = past.recalled
     if routine and stored and _may_be_used(warden, stored, now):
@@ -61,7 +61,7 @@ def _was_recalled(assessment: Assessment) -> bool:
 
 
 def is_as_recalled(assessment: Assessment) -> bool:
-    """It recalled all that it could, so what an earlier pass has stored of those things still stands."""
+    """The pass reused every cached value unchanged, so rows that were derived from them need no rewriting."""
     recall = assessment.plan.snapshot.recall
     return recall is not None and recall.is_unchanged
 
@@ -81,7 +81,7 @@ def changes_anything(assessment: Assessment) -> bool:
 
 
 def to_recall(warden: Warden, assessment: Assessment, *, routine: bool) -> Recalled | None:
-    """For the next pass. After one that changed something, that reads everything."""
+    """The values that the next pass may reuse. None if this one changed something, so that the next reads afresh."""
     recall, stored = assessment.plan.snapshot.recall, assessment.past.recalled
     if recall is None or not recall.kept or changes_anything(assessment):
         return None

@@ -16,7 +16,7 @@ from hpc_warden.model.changes import Change
 from hpc_warden.model.facts import MEMBERS, ORGANIZATION, resources_in
 from hpc_warden.model.inventory import is_of_inventory
 from hpc_warden.store import periods, rolls
-from hpc_warden.store.records import Past, Schedule
+from hpc_warden.store.records import FindingRecord, Past, Schedule
 
 GAP_SECONDS = 30
 _SOON_SECONDS = 60
@@ -38,7 +38,7 @@ def reconcile(warden: Warden, queue: WorkQueue, work: Work, interval: float, now
     if not _is_its_time(warden, work, past, now):
         return Outcome()
 
-    assessment = quiet.assess_sparingly(warden, target, past, now, routine=work.routine)
+    assessment = quiet.assess_with_recall(warden, target, past, now, routine=work.routine)
     to_recall = quiet.to_recall(warden, assessment, routine=work.routine)
     plan = assessment.plan
     # Before the memory, whose cursors move past these.
@@ -55,23 +55,36 @@ def reconcile(warden: Warden, queue: WorkQueue, work: Work, interval: float, now
     if warden.policy.approves_images or not quiet.is_as_recalled(assessment):
         cluster_images.publish(warden, plan, assessment.past)
     if target.is_account:
-        _enrol(warden, queue, assessment)
-    drawn = overview(plan.evidence, plan.changes, plan.findings.values(), assessment.past.overview)
+        _watch_members(warden, queue, assessment)
+    summary = overview(plan.evidence, plan.changes, plan.findings.values(), assessment.past.overview)
+    summary = structs.replace(summary, run_rate=assessment.run_rate)
     is_unsettled = _unsettled(assessment, attempted)
-    # The sweep ticks once a minute, so a pass is due half a tick early to be caught by the right one.
-    due = now + (_SOON_SECONDS if is_unsettled else interval) - GAP_SECONDS
-    counts = Counter(record.finding.severity for record in records if not (record.closed_at or record.finding.exempt))
-    gaps = not all(map(is_of_inventory, plan.snapshot.unread)), cluster_images.hides_rolls(plan.snapshot)
     last = past.last_pass or Schedule(target, now)
-    swept_at = work.asked_at if work.routine else last.swept_at
     if now - last.due_at > OVERDUE_SECONDS:
         periods.record_lapse(store, periods.Lapse(target, last.passed_at, now))
-    schedule = Schedule(
-        target, due, now, counts["critical"], counts["warning"], *gaps, swept_at, last.watched_since or now
-    )
-    drawn = structs.replace(drawn, run_rate=assessment.run_rate)
-    store.end_pass(assessment.past, memory, drawn, schedule, None if is_unsettled else to_recall)
+    schedule = _next_schedule(assessment, work, last, records, _SOON_SECONDS if is_unsettled else interval)
+    store.end_pass(assessment.past, memory, summary, schedule, None if is_unsettled else to_recall)
     return outcome
+
+
+def _next_schedule(
+    assessment: Assessment, work: Work, last: Schedule, records: list[FindingRecord], wait: float
+) -> Schedule:
+    snapshot, now = assessment.plan.snapshot, assessment.plan.evidence.now
+    still_open = (record.finding for record in records if not record.closed_at)
+    severities = Counter(finding.severity for finding in still_open if not finding.exempt)
+    return Schedule(
+        target=work.target,
+        # The sweep ticks once a minute, so a pass is due half a tick early to be caught by the right one.
+        due_at=now + wait - GAP_SECONDS,
+        passed_at=now,
+        critical=severities["critical"],
+        warning=severities["warning"],
+        unread=any(not is_of_inventory(section) for section in snapshot.unread),
+        hides_rolls=cluster_images.hides_rolls(snapshot),
+        swept_at=work.asked_at if work.routine else last.swept_at,
+        watched_since=last.watched_since or now,
+    )
 
 
 def _is_its_time(warden: Warden, work: Work, past: Past, now: float) -> bool:
@@ -101,6 +114,7 @@ def _note_occurrences(warden: Warden, assessment: Assessment) -> None:
 
 
 def _unsettled(assessment: Assessment, attempted: list[Change]) -> bool:
+    """Whether something is still changing, so that the next pass should come within a minute."""
     plan, now = assessment.plan, assessment.plan.evidence.now
     resources = resources_in(plan.snapshot)
     changing = any(each.in_transition or now - (each.modified_at or 0) < _SOON_SECONDS for each in resources)
@@ -110,7 +124,7 @@ def _unsettled(assessment: Assessment, attempted: list[Change]) -> bool:
     return bool(assessment.waiting) or changing or in_doubt or just_applied or gave_way
 
 
-def _enrol(warden: Warden, queue: WorkQueue, assessment: Assessment) -> None:
+def _watch_members(warden: Warden, queue: WorkQueue, assessment: Assessment) -> None:
     """Starts watching what an account's pass has found."""
     store, snapshot, now = warden.store, assessment.plan.snapshot, assessment.plan.evidence.now
     if quiet.is_as_recalled(assessment):

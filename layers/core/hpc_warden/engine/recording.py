@@ -41,11 +41,15 @@ def _is_first_sight(warden: Warden, assessment: Assessment) -> bool:
     """Whether what this pass finds may have been there for long. In a cluster that has just been made, it is news."""
     plan, past, now = assessment.plan, assessment.past, assessment.plan.evidence.now
     if since := past.memory.watched_since:
-        return bool(past.overview and past.overview.unread) and now - since < HOUR
+        # The first passes may have left parts unread, which this one is the first to see.
+        had_gaps = past.overview is not None and bool(past.overview.unread)
+        return had_gaps and now - since < HOUR
     cluster = plan.snapshot.value(CLUSTER)
     is_old = cluster is not None and cluster.created_at is not None and now - cluster.created_at > HOUR
-    if past.overview or is_old or assessment.target.is_account or not any(f.urgent for f in plan.findings.values()):
+    has_a_failure = any(finding.urgent for finding in plan.findings.values())
+    if past.overview or is_old or assessment.target.is_account or not has_a_failure:
         return True
+    # A young cluster's failure is news, unless its whole account has only just come to be watched.
     account = warden.store.past(Target.of_account(assessment.target.account), now).memory
     return not account.watched_since or now - account.watched_since < _FIRST_PASSES_SECONDS
 

@@ -13,7 +13,7 @@ from hpc_warden.model.spend import Charge, RunRate, Unpriced, Usage
 from hpc_warden.model.verdicts import Subject
 from hpc_warden.policy import Policy
 from hpc_warden.rules.inheritance import value_of
-from hpc_warden.rules.owners import COST_CENTER, Owners, is_cost_center, owner_in, says_whose
+from hpc_warden.rules.owners import COST_CENTER, Owners, is_cost_center, is_ownership_key, owner_in
 from hpc_warden.rules.situation import Evidence
 
 
@@ -63,7 +63,7 @@ def _each_paid_for(evidence: Evidence) -> Iterator[tuple[_Payer, Usage]]:
 
     @cache
     def matters(name: str) -> bool:
-        return name == MARKER or policy.key_spelt(name) in required or says_whose(name, policy)
+        return name == MARKER or policy.key_spelt(name) in required or is_ownership_key(name, policy)
 
     @lru_cache(maxsize=1024)
     def payer(pairs: tuple[tuple[str, str], ...], owner: str, cost_center: str) -> _Payer:

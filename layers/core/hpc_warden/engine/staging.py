@@ -41,7 +41,7 @@ def stored_estate(warden: Warden, now: float) -> Estate:
             estate.trials.append(trial)
     for hold in stored.holds:
         if image := image_held_by(hold.subject):
-            release = warden.command(f"resume --change {hold.entry}")
+            release = warden.commands.release(hold.entry)
             estate.undone[image] = f"change {hold.entry}, to {image}, was undone; {release} releases it"
     for target in dict.fromkeys([*map(Target.of_account, warden.accounts()), *schedules]):
         schedule, row = schedules.get(target) or Schedule(target, due_at=now), rows.get(target)
@@ -63,7 +63,7 @@ def _is_told_by_its_row(trial: Trial, schedule: Schedule | None, rows: dict[Targ
 
 
 def hold_back_in_a_pass(warden: Warden, plan: Plan, past: Past) -> None:
-    """What the process read a moment ago may hold a change, but never lets one through."""
+    """A cached read of the estate is enough to hold a change. Letting one through takes a fresh read."""
     store, now = warden.store, plan.evidence.now
     read_at, estate = _last_read.get(store, (0, Estate(clusters=[])))
     is_reusable = 0 <= now - read_at < _REUSED_SECONDS and len(estate.clusters) > _FEW_CLUSTERS
@@ -118,7 +118,7 @@ def _hold_by(plan: Plan, stages: Stages) -> None:
 
 
 def with_its_wait(finding: Finding, target: Target, stages: Stages) -> Finding:
-    """So that nobody is advised to jump the queue by hand."""
+    """Puts the reason for waiting first in the remedy, so that nobody is advised to roll a group out of turn."""
     is_unapproved = finding.rule == IMAGE.id and UNAPPROVED in finding.terms
     if not (is_unapproved and (reason := stages.wait(target, finding.resource))):
         return finding

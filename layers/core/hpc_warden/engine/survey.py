@@ -40,7 +40,7 @@ def survey(
         snapshot = Snapshot(target, memory.cursors)
         snapshot.unread[WHOLE_ACCOUNT if isinstance(error, RoleUnavailable) else WHOLE_CLUSTER] = explain(error)
     if any(code in reason for reason in snapshot.unread.values() for code in _DEAD_SESSION):
-        warden.access.doubt("read", target.account)
+        warden.access.drop_old_session("read", target.account)
     return snapshot
 
 

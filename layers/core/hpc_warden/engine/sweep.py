@@ -23,8 +23,10 @@ def sweep(warden: Warden, queue: WorkQueue, now: float, noted_at: float | None) 
     due = sorted((each for each in (*new, *schedules) if each.due_at <= now), key=lambda schedule: schedule.due_at)
     queue.send([schedule.target for schedule in due], now, routine=True)
     # A pass notes when it was asked for, which often saves this write.
-    if noted_at is None or not 0 <= now - max([noted_at, *(each.swept_at for each in schedules)]) < _UNSEEN_SECONDS:
-        store.set("swept", noted_at := now)
+    last_trace = max([noted_at or 0, *(each.swept_at for each in schedules)])
+    if noted_at is None or not 0 <= now - last_trace < _UNSEEN_SECONDS:
+        noted_at = now
+        store.set("swept", now)
     gauges = {
         "CriticalFindings": sum(schedule.critical for schedule in schedules),
         "WarningFindings": sum(schedule.warning for schedule in schedules),

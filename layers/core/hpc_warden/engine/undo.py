@@ -34,7 +34,7 @@ def reversal(warden: Warden, entry: Entry, now: float) -> Reversal:
     if entry.refused:
         raise CannotUndo("it was never made")
     if entry.undoes:
-        release = warden.command(f"resume --change {entry.undoes}")
+        release = warden.commands.release(entry.undoes)
         raise CannotUndo(f"it is itself an undo; {release} lets that be made again")
     if action.irreversible:
         raise CannotUndo(action.irreversible)
@@ -92,8 +92,8 @@ def _send(warden: Warden, entry: Entry, shown: Reversal, now: float) -> Entry:
         raise CannotUndo("the resource has changed since the reversal was shown")
     journal: list[Entry] = []
     why = f"Someone undid change {entry.id}."
-    occasion = execute.Occasion(target=entry.target, at=now, owner=entry.owner, why=why, undoes=entry.id)
-    ended = execute.send(warden, shown.action, shown.change, occasion, journal)
+    details = execute.EntryDetails(target=entry.target, at=now, owner=entry.owner, why=why, undoes=entry.id)
+    ended = execute.send(warden, shown.action, shown.change, details, journal)
     if ended.state != "sent":
         raise CannotUndo(ended.reason)
     return journal[0]

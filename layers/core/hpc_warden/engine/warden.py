@@ -46,7 +46,7 @@ class Warden(Struct, frozen=True, kw_only=True):
     caller: str = ""
     """The ARN that the journal names for each change."""
     store_options: str = LOCAL
-    """What points a command at this store."""
+    """The options, such as ` --stack NAME`, that point a suggested command at this store."""
     notified: bool = False
     """The store is a stack's, whose notifier tells owners of what is in it."""
     prices: PriceBook | None = None

@@ -6,11 +6,10 @@ from typing import TypeVar
 
 from hpc_warden.aws import ec2
 from hpc_warden.aws.calls import Aws
-from hpc_warden.aws.operations import pairs_of
 from hpc_warden.kinds.base import ResourceKind, shared_kinds
 from hpc_warden.model import short_id
 from hpc_warden.model.spend import Asset
-from hpc_warden.model.tags import Taggable, Tags
+from hpc_warden.model.tags import Taggable, Tags, tag_pairs
 from hpc_warden.reading import Reading
 
 V = TypeVar("V")
@@ -40,10 +39,6 @@ class AssetKind(ResourceKind):
         return []
 
 
-def as_pairs(tags: Mapping[str, V]) -> list[Mapping[str, str | V]]:
-    return [{"Key": key, "Value": value} for key, value in tags.items()]
-
-
 class Ec2AssetKind(AssetKind):
     resource_type: str
     """As in its ARNs."""
@@ -51,17 +46,14 @@ class Ec2AssetKind(AssetKind):
     def owns(self, id_: str) -> bool:
         return ":ec2:" in id_ and f":{self.resource_type}/" in id_
 
-    def arn(self, aws: Aws, id_: str) -> str:
-        return f"arn:{aws.partition}:ec2:{aws.region}:{aws.account}:{self.resource_type}/{id_}"
-
     def add_tags(self, aws: Aws, id_: str, tags: Tags) -> None:
-        aws.call(ec2.CREATE_TAGS, Resources=[short_id(id_)], Tags=pairs_of(tags))
+        aws.call(ec2.CREATE_TAGS, Resources=[short_id(id_)], Tags=tag_pairs(tags))
 
     def remove_tags(self, aws: Aws, id_: str, keys: Sequence[str]) -> None:
         aws.call(ec2.DELETE_TAGS, Resources=[short_id(id_)], Tags=[{"Key": key} for key in keys])
 
     def command(self, arn: str, tags: Mapping[str, V]) -> tuple[str, Options[V]]:
-        return "aws ec2 create-tags", {"resources": short_id(arn), "tags": as_pairs(tags)}
+        return "aws ec2 create-tags", {"resources": short_id(arn), "tags": tag_pairs(tags)}
 
 
 def asset_kinds() -> list[AssetKind]:

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from hpc_warden.aws import storage
 from hpc_warden.aws.calls import Aws
-from hpc_warden.aws.operations import Nothing, Operation, pairs_of
-from hpc_warden.kinds.assets import AssetKind, Options, V, as_pairs
+from hpc_warden.aws.operations import Nothing, Operation
+from hpc_warden.kinds.assets import AssetKind, Options, V
 from hpc_warden.model.spend import Asset
-from hpc_warden.model.tags import TagLimits, Tags
+from hpc_warden.model.tags import TagLimits, Tags, tag_pairs
 from hpc_warden.tag_limits import PORTABLE
 
 _TAG = Operation("fsx", "TagResource", Nothing)
@@ -35,13 +35,13 @@ class Fsx(AssetKind):
         return {each.id: each for each in found}
 
     def add_tags(self, aws: Aws, id_: str, tags: Tags) -> None:
-        aws.call(_TAG, ResourceARN=id_, Tags=pairs_of(tags))
+        aws.call(_TAG, ResourceARN=id_, Tags=tag_pairs(tags))
 
     def remove_tags(self, aws: Aws, id_: str, keys: Sequence[str]) -> None:
         aws.call(_UNTAG, ResourceARN=id_, TagKeys=keys)
 
     def command(self, arn: str, tags: Mapping[str, V]) -> tuple[str, Options[V]]:
-        return "aws fsx tag-resource", {"resource_arn": arn, "tags": as_pairs(tags)}
+        return "aws fsx tag-resource", {"resource_arn": arn, "tags": tag_pairs(tags)}
 
 
 KIND = Fsx()

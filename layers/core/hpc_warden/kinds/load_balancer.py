@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from hpc_warden.aws.calls import Aws
-from hpc_warden.aws.operations import Nothing, Operation, Pascal, Tag, chunks, pairs_of, tags_of
-from hpc_warden.kinds.assets import AssetKind, Options, V, as_pairs
+from hpc_warden.aws.operations import Nothing, Operation, Pascal, Tag, chunks, tags_of
+from hpc_warden.kinds.assets import AssetKind, Options, V
 from hpc_warden.model.spend import Asset, Usage
-from hpc_warden.model.tags import TagLimits, Tags
+from hpc_warden.model.tags import TagLimits, Tags, tag_pairs
 from hpc_warden.tag_limits import PORTABLE
 
 _MOST_ARNS = 20
@@ -47,13 +47,13 @@ class LoadBalancer(AssetKind):
         }
 
     def add_tags(self, aws: Aws, id_: str, tags: Tags) -> None:
-        aws.call(_ADD_TAGS, ResourceArns=[id_], Tags=pairs_of(tags))
+        aws.call(_ADD_TAGS, ResourceArns=[id_], Tags=tag_pairs(tags))
 
     def remove_tags(self, aws: Aws, id_: str, keys: Sequence[str]) -> None:
         aws.call(_REMOVE_TAGS, ResourceArns=[id_], TagKeys=keys)
 
     def command(self, arn: str, tags: Mapping[str, V]) -> tuple[str, Options[V]]:
-        return "aws elbv2 add-tags", {"resource_arns": arn, "tags": as_pairs(tags)}
+        return "aws elbv2 add-tags", {"resource_arns": arn, "tags": tag_pairs(tags)}
 
 
 def _describe(aws: Aws, arns: Sequence[str]) -> list[_Description]:

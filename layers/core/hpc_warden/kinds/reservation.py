@@ -21,7 +21,8 @@ class Reservation(Ec2AssetKind):
             # One that another account shares is on that account's bill, under that account's tags.
             if each.state not in _OVER and each.owner_id in ("", aws.account):
                 id_ = each.capacity_reservation_id
-                found[id_] = Asset(id=id_, arn=self.arn(aws, id_), noun=self.noun, tags=tags_of(each.tags))
+                arn = aws.ec2_arn(self.resource_type, id_)
+                found[id_] = Asset(id=id_, arn=arn, noun=self.noun, tags=tags_of(each.tags))
         return found
 
 

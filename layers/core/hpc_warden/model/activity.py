@@ -52,7 +52,7 @@ class LongJobs(Struct, frozen=True):
     unread: tuple[str, ...] = ()
     """Jobs that are running, and were not looked at."""
     is_by_queue: bool = False
-    """A queue that could not be read is among `unseen`, so the others can be judged without it."""
+    """Jobs were read queue by queue. Any queue that failed is in `unseen`, so the others can still be judged."""
 
 
 ACTIVITY: Fact[dict[str, Activity]] = Fact("activity", {}, bulky=True)

@@ -61,17 +61,17 @@ class Entry(Struct, frozen=True, kw_only=True):
     refused: bool = False
     """The service turned it down, so nothing changed."""
     accepted: bool = False
-    """The service said yes. Only a command notes that here, since a pass has its memory for it."""
+    """The service accepted the write. Only a command sets this; a pass records it in `Memory.written`."""
     owner: str = ""
     why: str = ""
     untold: tuple[str, ...] = ()
     """The destinations that have yet to hear of it. So the journal is its own outbox, and no change goes untold."""
     routed: bool = False
-    """The notifier has added the routes' destinations to those, which a command may not know."""
+    """The notifier has added the routes' destinations to `untold`. A command may not know the deployed routes."""
 
     @property
     def announce_at(self) -> float:
-        """Its one message waits a while for the outcome."""
+        """A change gets one message, so that waits a while for a read to show how the change ended."""
         return self.at + (_OUTCOME_SECONDS if self.change.state == "sent" else 0)
 
 

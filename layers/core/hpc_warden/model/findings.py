@@ -57,7 +57,7 @@ class SharedCause(Struct, frozen=True):
 
     key: str
     words: str = ""
-    """Names the one thing that is behind them all. Without it, they only read alike."""
+    """Names the common cause, such as one AMI. If it is empty, the failures merely have similar messages."""
 
 
 class Finding(Struct, frozen=True, kw_only=True):
@@ -98,7 +98,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     usage: tuple[Usage, ...] = ()
     """What would no longer be paid for if it were put right."""
     monthly_usd: float | None = None
-    """The list price of that. None if any of it has no one clear price."""
+    """The list price of `usage`. None if any part of it has no single clear price."""
 
     def public(self) -> dict[str, Any]:
         """The documented fields, without those that only steer messages."""

@@ -25,7 +25,7 @@ Use = Literal["used", "unused", "unsure", "untraced"]
 
 
 def is_of_inventory(section: str) -> bool:
-    """If it is unread, waste may go unseen, and nothing else does."""
+    """Whether the section only lists waste, so that failing to read it cannot hide a failure."""
     return section.rpartition(" ")[2] in LISTINGS
 
 

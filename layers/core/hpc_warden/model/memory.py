@@ -60,7 +60,7 @@ class Memory(Struct, frozen=True, kw_only=True):
     stacks: dict[str, tuple[str, float]] = {}
     """By a digest of its id: the stack that owns a resource, and when that was read. For advice, never for a write."""
     watched_since: float = 0
-    """When the first pass was, or the first since the release that did not note it."""
+    """When the first pass was. For a stack that began on 0.1, the first pass after its update."""
     owner_tags: dict[str, tuple[dict[str, str], float]] = {}
     """By resource: its own owner and cost center tags, and when they were read. Only where that costs a call."""
 

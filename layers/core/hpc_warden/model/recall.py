@@ -21,12 +21,12 @@ class Recalled(Struct, frozen=True):
     calm_since: float
     """There has been no event since, and no pass has changed anything."""
     policy: str
-    """A digest of the one that was in force, with the duties."""
+    """A digest of the policy and duties that were in force."""
     values: Values
 
 
 class Recall:
-    """One pass's use of them."""
+    """The cache during one pass: it serves the earlier values, and collects those to store for the next pass."""
 
     def __init__(self, earlier: Values | None = None) -> None:
         self._earlier = earlier or {}
@@ -53,7 +53,7 @@ class Recall:
         return value
 
     def note(self, key: str, stamp: str = "") -> None:
-        """For what has no value beside its stamp."""
+        """Stores only the stamp, for a later pass to ask about with `has`."""
         self.value(key, bool, lambda: True, stamp)
 
     def has(self, key: str, stamp: str = "") -> bool:

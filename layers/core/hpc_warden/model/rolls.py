@@ -27,9 +27,9 @@ class GroupImage(Struct, frozen=True, kw_only=True):
     prepaid: bool = False
     queue: str = ""
     status: str = ""
-    """Unless it is ready."""
+    """The service's status, or empty if the group is ready."""
     ready_for: str = ""
-    """The AMI that nothing in its own cluster keeps it from taking."""
+    """The approved AMI, if only other clusters can still keep the group from taking it."""
     held: str = ""
     """Why its own cluster keeps it from taking the approved AMI."""
 

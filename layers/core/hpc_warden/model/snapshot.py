@@ -51,7 +51,7 @@ class Snapshot:
         self.cursors = dict(cursors or {})
         self.bookmarks = Bookmarks(dict(bookmarks or {}))
         self.recall: Recall | None = None
-        """Only the stack's own passes have one."""
+        """The cache of slow-moving values. Only the stack's own passes have one."""
         self.unread: dict[str, str] = {}
         """The reason for each section that failed. What is only unread because it builds on one is not listed."""
         self.sections: dict[str, FactState] = {}
@@ -93,7 +93,7 @@ class Inquiry:
         self.complete = True
         """All that was asked for had been read in full."""
         self.lacked: set[FactState] = set()
-        """The states of whatever had not."""
+        """The states of the facts that were asked for and not read in full."""
 
     def use(self, fact: Fact[T]) -> T:
         """As much of the fact as was read; nothing, if it does not apply."""

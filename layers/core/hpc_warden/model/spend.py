@@ -38,6 +38,10 @@ class Usage(Struct, frozen=True):
         return cls("unpriced", why)
 
 
+NO_SAVING = Usage.unpriced(PREPAID)
+"""For what is paid for in advance, so that giving it up saves nothing."""
+
+
 class Asset(Struct, frozen=True, kw_only=True):
     """Something other than a node that a cluster uses and that is paid for, such as a file system."""
 

@@ -2,10 +2,13 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from typing import TypeVar
 
 from msgspec import Struct
+
+V = TypeVar("V")
 
 Tags = dict[str, str]
 
@@ -25,6 +28,11 @@ def written_by_us(tags: Tags, keys: Iterable[str]) -> set[str]:
     marker = tags.get(MARKER, "")
     digests = {marker[at : at + _DIGEST_LENGTH] for at in range(0, len(marker), _DIGEST_LENGTH)}
     return {key for key in keys if key in tags and _digest(key, tags[key]) in digests} if digests else set()
+
+
+def tag_pairs(tags: Mapping[str, V]) -> list[Mapping[str, str | V]]:
+    """The form in which most services take tags, in a request or on the command line."""
+    return [{"Key": key, "Value": value} for key, value in tags.items()]
 
 
 def marker_for(ours: Tags) -> str:

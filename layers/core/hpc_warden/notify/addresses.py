@@ -50,7 +50,7 @@ class AddressBook:
         if subscription is None or not subscription.is_confirmed:
             raise Unconfirmed("it has not confirmed its subscription")
 
-    def has_just(self, addresses: Collection[str]) -> bool:
+    def is_up_to_date(self, addresses: Collection[str]) -> bool:
         """Neither `invite` nor `keep_only` has anything to do."""
         confirmed = {address for address, each in self.subscriptions.items() if each.is_confirmed}
         return confirmed <= set(addresses) <= self.subscriptions.keys()

@@ -35,7 +35,7 @@ class Outcome(Struct, frozen=True):
     broken: dict[str, str] = {}
     """The destinations that failed, with the reason."""
     chores_done: bool = False
-    """Every address of the routes has its subscription, and nothing waited in a lane apart."""
+    """Every address of the routes has its subscription, and no row that 0.1 wrote waits in its own partition."""
 
 
 def deliver(table: Table, channels: Channels, commands: Commands, policy: Notifications, *, chores: bool) -> Outcome:
@@ -99,7 +99,10 @@ class _Round:
             yield from takewhile(lambda _: self._sender.can_send, reversed(self._read(some)))
 
     def _read(self, keys: Sequence[Key]) -> list[Row]:
-        """Marks those that have lasted before they are sent. After a crash, one could otherwise end as never told."""
+        """Reads the rows, and marks each finding that has outlasted its `announce_after` before it is sent.
+
+        Otherwise a crash just after sending could leave it looking like a blip, whose end nobody is told of.
+        """
         rows = {row.key: row for row in self._table.get_many(keys)}
         findings = (row for row in rows.values() if row.key[1].startswith(FINDINGS))
         lasted = [self._revised(row, new) for row in findings if (new := self._lasted(decode(row, FindingRecord)))]

@@ -25,7 +25,7 @@ def faults_in(store: Store) -> dict[str, Fault]:
 def is_tidy(store: Store, channels: Channels, policy: Notifications) -> bool:
     """Nobody is left to invite, and nothing is kept for a route that has gone. It only reads, and needs no lease."""
     try:
-        is_in_order = channels.addresses.has_just(policy.addresses)
+        is_in_order = channels.addresses.is_up_to_date(policy.addresses)
     except AWS_ERRORS:
         return False
     return is_in_order and faults_in(store).keys() <= {*CHANNELS, *policy.destinations}
@@ -57,6 +57,7 @@ class Sender:
         return destination in self._open
 
     def turn_to_suspects(self) -> None:
+        """From now on, sends only to the destinations that failed in an earlier run."""
         self._open, self._suspects = self._suspects, set()
 
     def send(self, destination: str, write: Callable[[], Message]) -> bool:

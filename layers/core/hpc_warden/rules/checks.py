@@ -47,7 +47,7 @@ class Context(Situation):
         self.limits, self.advice = profile.limits, profile.advice
 
     def entries(self, fact: Fact[dict[str, T]]) -> Mapping[str, T]:
-        """For a fact that is read resource by resource, and whose entries each stand by themselves.
+        """For a fact that is read resource by resource, so that each entry is complete even if the fact is not.
 
         Verdicts on those count, whatever else was not read. The check must draw nothing from an entry's absence.
         """

@@ -88,11 +88,11 @@ def _statuses(context: Context, resources: Sequence[Resource]) -> Verdicts:
     for resource in resources:
         if finding := _status_finding(context, resource):
             yield finding
-        yield from _standing(resource)
+        yield from _status_verdict(resource)
     yield Existing(resources)
 
 
-def _standing(resource: Resource) -> Verdicts:
+def _status_verdict(resource: Resource) -> Verdicts:
     """A retry in progress is not a recovery, and a status that we do not know proves nothing."""
     if resource.in_transition or resource.state == "unknown":
         return
@@ -151,7 +151,7 @@ def stuck(context: Context) -> Verdicts:
     for resource in resources:
         if resource.in_transition and (finding := _overdue(context, resource)):
             yield finding
-        yield from _standing(resource)
+        yield from _status_verdict(resource)
     yield Existing(resources)
 
 

@@ -15,9 +15,10 @@ from hpc_warden.model.activity import (
 from hpc_warden.model.facts import CLUSTER, FEES, GROUPS, NODES, QUEUES
 from hpc_warden.model.findings import Finding
 from hpc_warden.model.resources import Group, Node
+from hpc_warden.model.spend import NO_SAVING
 from hpc_warden.model.verdicts import Checked, Existing, Healthy, Subject
 from hpc_warden.rules.checks import Context, Verdicts, check
-from hpc_warden.rules.spend import IDLE, LONG_JOB, NO_SAVING, added_up
+from hpc_warden.rules.spend import IDLE, LONG_JOB, added_up
 from hpc_warden.text import counted, duration, moment
 
 _FEWEST_PEERS, _TIMES_ITS_PEERS = 3, 10

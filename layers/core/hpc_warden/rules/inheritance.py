@@ -41,12 +41,12 @@ class Outcome(Struct):
     after: Tags = {}
 
 
-class _Bequest(Struct):
+class _HandedDown(Struct):
     """What a resource hands down."""
 
     values: Tags = {}
     unchosen: set[str] = set()
-    """Keys whose value is only the policy's default."""
+    """Keys whose value is only the policy's default, which no person chose for this resource."""
     withheld: set[str] = set()
     """Keys that are not handed down, because the value here or above is wrong."""
     misspelt: set[str] = set()
@@ -92,11 +92,11 @@ def _look_alikes(resource: Taggable, key: str, policy: Mapping[str, TagPolicy]) 
 def inherit(tree: Iterable[Taggable], policy: Mapping[str, TagPolicy]) -> Iterator[Outcome]:
     """Children inherit what their parent should have, whether or not it has been written there yet."""
     defaults = {key: rule.default for key, rule in policy.items() if rule.default is not None}
-    bequests = {"": _Bequest(defaults, unchosen=set(defaults))}
-    # A group's nodes are mostly alike, and so are their volumes. Those that are share one bequest too.
-    judged: dict[object, tuple[Outcome, _Bequest]] = {}
+    handed_down = {"": _HandedDown(defaults, unchosen=set(defaults))}
+    # A group's nodes are mostly alike, and so are their volumes. Each distinct case is worked out once.
+    judged: dict[object, tuple[Outcome, _HandedDown]] = {}
     for resource in tree:
-        if (above := bequests.get(resource.parent)) is None:
+        if (above := handed_down.get(resource.parent)) is None:
             continue
         likeness = id(above), resource.kind, resource.writable, resource.deleting, *resource.tags.items()
         if likeness not in judged:
@@ -104,14 +104,16 @@ def inherit(tree: Iterable[Taggable], policy: Mapping[str, TagPolicy]) -> Iterat
             if writes and resource.writable and not resource.deleting:
                 _fit(outcome, writes)
             judged[likeness] = outcome, below
-        outcome, bequests[resource.id] = judged[likeness]
+        outcome, handed_down[resource.id] = judged[likeness]
         if outcome.problems or outcome.doubts:
             yield structs.replace(outcome, resource=resource)
 
 
-def _resolve(resource: Taggable, above: _Bequest, policy: Mapping[str, TagPolicy]) -> tuple[Outcome, Tags, _Bequest]:
+def _resolve(
+    resource: Taggable, above: _HandedDown, policy: Mapping[str, TagPolicy]
+) -> tuple[Outcome, Tags, _HandedDown]:
     """What is wrong here, the values to write, and what to hand down."""
-    outcome, below = Outcome(resource), _Bequest()
+    outcome, below = Outcome(resource), _HandedDown()
     writes: Tags = {}
     for key, rule in policy.items():
         if rule.aliases and rule.has_alias_in(resource.tags):
@@ -140,7 +142,7 @@ def _resolve(resource: Taggable, above: _Bequest, policy: Mapping[str, TagPolicy
 
 
 def _resolve_aliased(
-    outcome: Outcome, key: str, rule: TagPolicy, above: _Bequest, writes: Tags, below: _Bequest
+    outcome: Outcome, key: str, rule: TagPolicy, above: _HandedDown, writes: Tags, below: _HandedDown
 ) -> None:
     """Someone has given the resource a value under an alias, which is neither changed nor handed down."""
     imposed = above.values.get(key) if rule.overwrite and key not in above.unchosen else None
@@ -194,7 +196,7 @@ def _follows(resource: Taggable, key: str) -> bool:
     return key not in resource.tags or bool(written_by_us(resource.tags, [key]))
 
 
-def _misspelt(resource: Taggable, key: str, above: _Bequest, policy: Mapping[str, TagPolicy]) -> Problem | None:
+def _misspelt(resource: Taggable, key: str, above: _HandedDown, policy: Mapping[str, TagPolicy]) -> Problem | None:
     """Someone has chosen a value under another spelling, so the default would be a wrong one."""
     if key not in above.unchosen:
         return None
@@ -206,7 +208,7 @@ def _misspelt(resource: Taggable, key: str, above: _Bequest, policy: Mapping[str
 
 
 def _problem(
-    resource: Taggable, key: str, rule: TagPolicy, above: _Bequest, policy: Mapping[str, TagPolicy]
+    resource: Taggable, key: str, rule: TagPolicy, above: _HandedDown, policy: Mapping[str, TagPolicy]
 ) -> Problem | None:
     own, wanted = resource.tags.get(key), above.values.get(key)
     if own is None:

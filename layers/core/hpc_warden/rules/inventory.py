@@ -10,12 +10,13 @@ from hpc_warden.model.facts import TAGS
 from hpc_warden.model.findings import Finding
 from hpc_warden.model.inventory import INVENTORY, Item, Origin, Reservation, Stock, Use
 from hpc_warden.model.snapshot import Snapshot
+from hpc_warden.model.spend import NO_SAVING
 from hpc_warden.model.verdicts import Census, Subject
 from hpc_warden.rules.checks import Verdicts
 from hpc_warden.rules.commands import command, for_some, sentence
 from hpc_warden.rules.owners import owner_in
 from hpc_warden.rules.situation import Evidence, Situation
-from hpc_warden.rules.spend import LEFTOVER, NO_SAVING, RESERVATION, added_up
+from hpc_warden.rules.spend import LEFTOVER, RESERVATION, added_up
 from hpc_warden.text import counted, listed, moment, quoted
 
 CHECK = "spend.inventory"
@@ -33,10 +34,8 @@ def waste(evidence: Evidence) -> Verdicts:
             yield from _leftover_nodes(evidence, stock, unused)
             continue
         for item in unused:
-            situation, subject = (
-                _situation(evidence, stock, item.origin, item.tags),
-                Subject(item.asset.id, stock.section),
-            )
+            situation = _situation(evidence, stock, item.origin, item.tags)
+            subject = Subject(item.asset.id, stock.section)
             if item.reservation:
                 yield _unused(situation, subject, item, item.reservation)
             else:

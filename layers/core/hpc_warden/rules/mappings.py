@@ -109,8 +109,7 @@ def declared_queues(context: Context) -> Verdicts:
 
 def _judge(context: Context, wanted: Wiring) -> Verdicts:
     queue, ordered = wanted.queue, context.abilities.ordered_queues
-    # Where a group cannot exist outside its queue, its absence is plain drift.
-    lacks_groups = not context.abilities.groups_inside_queues and bool(wanted.absent or not wanted.names)
+    lacks_groups = _lacks_groups(context, wanted)
     if lacks_groups or wanted.misses:
         yield _unknown_group(context, wanted, lacks_groups)
     if queue is None:
@@ -120,6 +119,13 @@ def _judge(context: Context, wanted: Wiring) -> Verdicts:
     only_lacks_unknown = lacks_groups and (not present or same_groups(queue.groups, present, ordered=ordered))
     if not only_lacks_unknown and not wanted.is_met(ordered=ordered):
         yield from _drifted(context, wanted, queue)
+
+
+def _lacks_groups(context: Context, wanted: Wiring) -> bool:
+    # Where a group cannot exist outside its queue, its absence is plain drift.
+    if context.abilities.groups_inside_queues:
+        return False
+    return bool(wanted.absent) or not wanted.groups
 
 
 def _title(context: Context, wanted: Wiring) -> str:
@@ -157,9 +163,8 @@ def _drifted(context: Context, wanted: Wiring, queue: Queue) -> Verdicts:
 
 def _by_hand(context: Context, wanted: Wiring) -> str:
     """What keeps us from making a change would also make a person's command fail, or do harm."""
-    abilities = context.abilities
-    lacks_groups = not abilities.groups_inside_queues and bool(wanted.absent or not wanted.groups)
-    obstacle = _obstacle(context, wanted) if abilities.set_queue_groups or lacks_groups else ""
+    may_be_blocked = context.abilities.set_queue_groups is not None or _lacks_groups(context, wanted)
+    obstacle = _obstacle(context, wanted) if may_be_blocked else ""
     if obstacle:
         return f"Nothing yet: {obstacle}. Once that has changed, or the policy has, a scan gives the command."
     return context.advice.set_queue_groups(context, wanted.name, wanted.names, exists=wanted.queue is not None)

@@ -35,15 +35,15 @@ def is_cost_center(key: str) -> bool:
     return plain_key(key) == plain_key(COST_CENTER)
 
 
-def says_whose(key: str, policy: Policy) -> bool:
+def is_ownership_key(key: str, policy: Policy) -> bool:
     """It is a spelling of the owner's key or the cost center's."""
     owner_tag = policy.notifications.owner_tag.lower()
     return any(each.lower() == owner_tag or is_cost_center(each) for each in policy.spellings_of(key))
 
 
-def saying_whose(tags: Tags, policy: Policy) -> Tags:
+def ownership_tags(tags: Tags, policy: Policy) -> Tags:
     """The owner and cost center that somebody chose for this resource."""
-    keys = [key for key in tags if says_whose(key, policy)]
+    keys = [key for key in tags if is_ownership_key(key, policy)]
     copied = written_by_us(tags, keys)
     return {key: tags[key] for key in keys if key not in copied}
 

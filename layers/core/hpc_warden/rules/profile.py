@@ -11,7 +11,7 @@ from hpc_warden.actions.queues import CreateQueue, SetQueueGroups
 from hpc_warden.kinds.assets import AssetKind
 from hpc_warden.model.dependencies import Dependency
 from hpc_warden.model.resources import Resource
-from hpc_warden.model.tags import Taggable, Tags
+from hpc_warden.model.tags import Taggable, Tags, tag_pairs
 from hpc_warden.policy.vocabulary import PlatformLimits
 from hpc_warden.rules.commands import Chosen, Value, command, for_some
 from hpc_warden.rules.situation import Situation
@@ -46,10 +46,6 @@ class Abilities(Struct, frozen=True, kw_only=True):
     @property
     def ordered_queues(self) -> bool:
         return self.set_queue_groups is not None and self.set_queue_groups.ordered
-
-
-def tag_pairs(tags: Mapping[str, Value]) -> list[Value]:
-    return [{"Key": key, "Value": value} for key, value in tags.items()]
 
 
 def _chosen_tag(key: str) -> Chosen:

@@ -79,7 +79,7 @@ def awaited_proof(group: GroupImage, label: str) -> str:
 
 
 def is_cleared(image: str, failed_in: str, groups: Container[str], proven: Container[str]) -> bool:
-    """Of an AMI with a bad verdict. A group that is gone can never overturn that, so proof in another may."""
+    """Whether a bad verdict is lifted: the group where the AMI failed is gone, and another group has proved it."""
     return failed_in not in groups and image in proven
 
 
@@ -135,17 +135,17 @@ def _condemned(context: Context) -> str:
 
 def _unproven(context: Context, rolling: dict[Group, str], candidate: Group) -> str:
     """A rolled group with no surviving node proves nothing: its nodes may have died while nobody looked."""
-    standing, losing_nodes = group_images(context), dying(context)
+    images, losing_nodes = group_images(context), dying(context)
     for group, image in rolling.items():
-        if standing[group].image != image or context.exemption(IMAGE.id, group.name):
+        if images[group].image != image or context.exemption(IMAGE.id, group.name):
             continue
         running = [node.image for node in context.need(NODES) if node.group == group.id and node.alive]
         if old := len(running) - running.count(image):
             return f"the roll waits for {group.name}, with {counted(old, 'node')} still on the old AMI"
         if image == rolling[candidate] and image in losing_nodes.get(group.id, ()):
             return f"the roll waits, because nodes of {group.name} do not survive"
-        if image == rolling[candidate] and not group.is_parked and standing[candidate].waits_for(standing[group]):
-            return f"the roll waits {awaited_proof(standing[group], group.name)}"
+        if image == rolling[candidate] and not group.is_parked and images[candidate].waits_for(images[group]):
+            return f"the roll waits {awaited_proof(images[group], group.name)}"
     return ""
 
 

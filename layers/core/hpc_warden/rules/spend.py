@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from hpc_warden.model.findings import Rule
-from hpc_warden.model.spend import PREPAID, Usage
+from hpc_warden.model.spend import Usage
 
 LEFTOVER = Rule(
     "spend.leftover",
@@ -31,8 +31,6 @@ RESERVATION = Rule(
     "An active capacity reservation, Capacity Block or training plan has unused instances.",
     "Reserved capacity is paid for whether or not it is used.",
 )
-
-NO_SAVING = Usage.unpriced(PREPAID)
 
 
 def added_up(usages: Iterable[Usage]) -> list[Usage]:

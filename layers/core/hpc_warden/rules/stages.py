@@ -68,12 +68,12 @@ class Stages:
         self._stage_of: dict[Target, float] = {}
         self._members: dict[tuple[Target, str], _Member] = {}
         for cluster in estate.clusters:
-            self._enrol(cluster)
+            self._add_members(cluster)
         self._trials = {trial.image: trial for trial in estate.trials}
         self._proven = {group.image for cluster in estate.clusters for group in cluster.groups if group.proven}
         self._waits_of_stage: dict[float, str] = {}
 
-    def _enrol(self, cluster: ClusterImages) -> None:
+    def _add_members(self, cluster: ClusterImages) -> None:
         target, declared = cluster.target, self._policy.declared(cluster.target, cluster.tags)
         for group in cluster.groups:
             self._stage_of[target] = stage = _LAST if declared.stage is None else declared.stage

@@ -1,4 +1,4 @@
-"""The commands that reverse one of our changes, as their reader can paste them."""
+"""The hpc-warden commands that messages suggest, such as the undo of a change, as their reader can paste them."""
 
 from msgspec import Struct
 
@@ -22,9 +22,13 @@ class Commands(Struct, frozen=True):
     def status(self) -> str:
         return suggested("status", self.store_options)
 
+    def release(self, entry_id: str) -> str:
+        """Ends the hold that the undo of that change left."""
+        return suggested(f"resume --change {entry_id}", self.store_options)
+
     def way_back(self, entry: Entry, action: JournalledAction) -> str:
         if entry.undoes:
-            release = suggested(f"resume --change {entry.undoes}", self.store_options)
+            release = self.release(entry.undoes)
             return f"hpc-warden will not redo that change until someone runs {release} in account {self.home}."
         if action.irreversible:
             return f"It cannot be undone: {action.irreversible}."

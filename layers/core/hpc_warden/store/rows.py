@@ -186,7 +186,7 @@ class Table:
         return self._due_in(LANES[0], now)
 
     def due_apart(self, now: float) -> list[Key]:
-        """The same for what was written with its lanes apart, and `due` therefore misses."""
+        """Like `due`, for the rows that the first release wrote to a partition for each lane, which `due` misses."""
         return [key for lane in LANES[1:] for key in self._due_in(lane, now)]
 
     def _due_in(self, partition: str, now: float) -> list[Key]:

@@ -6,10 +6,10 @@ from hpc_warden.model import Target, short_id
 from hpc_warden.model.dependencies import Dependency
 from hpc_warden.model.facts import NODES, QUEUES
 from hpc_warden.model.resources import Resource
-from hpc_warden.model.tags import Taggable
+from hpc_warden.model.tags import Taggable, tag_pairs
 from hpc_warden.platforms.hyperpod.api import DESCRIPTION
 from hpc_warden.rules.commands import IF_MANAGED, Chosen, Value, command, for_some, upgrade_command
-from hpc_warden.rules.profile import Advice, tag_pairs
+from hpc_warden.rules.profile import Advice
 from hpc_warden.rules.situation import Situation
 from hpc_warden.text import listed
 

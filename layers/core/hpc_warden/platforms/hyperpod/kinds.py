@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from hpc_warden.aws.calls import Aws
-from hpc_warden.aws.operations import pairs_of
 from hpc_warden.kinds.base import ResourceKind
 from hpc_warden.model.facts import CLUSTER, TAGS
-from hpc_warden.model.tags import Taggable, Tags
+from hpc_warden.model.tags import Taggable, Tags, tag_pairs
 from hpc_warden.platforms.hyperpod import api
 from hpc_warden.reading import Reading
 
@@ -23,7 +22,7 @@ class _Cluster(ResourceKind):
         return [Taggable(self, cluster.id, cluster.name, reading.need(TAGS), deleting=cluster.state == "deleting")]
 
     def add_tags(self, aws: Aws, id_: str, tags: Tags) -> None:
-        aws.call(api.ADD_TAGS, ResourceArn=id_, Tags=pairs_of(tags))
+        aws.call(api.ADD_TAGS, ResourceArn=id_, Tags=tag_pairs(tags))
 
     def remove_tags(self, aws: Aws, id_: str, keys: Sequence[str]) -> None:
         aws.call(api.DELETE_TAGS, ResourceArn=id_, TagKeys=keys)

@@ -10,6 +10,7 @@ from hpc_warden.model import Target, short_id
 from hpc_warden.model.facts import GROUPS, NODES, QUEUES, SLURM
 from hpc_warden.model.findings import Finding, Rule
 from hpc_warden.model.memory import Occurrence
+from hpc_warden.model.tags import tag_pairs
 from hpc_warden.model.verdicts import Healthy, Quiet
 from hpc_warden.platforms.events import well_formed_name
 from hpc_warden.platforms.pcs import log_setup
@@ -23,7 +24,6 @@ from hpc_warden.rules.commands import IF_MANAGED, command, for_some
 from hpc_warden.rules.coverage import LOGS_OFF
 from hpc_warden.rules.health import FAILED, UNHEALTHY_NODES, called
 from hpc_warden.rules.launches import FROM_THE_LOG, WINDOW_SECONDS, by_group, series_verdicts
-from hpc_warden.rules.profile import tag_pairs
 from hpc_warden.text import generalised, listed
 
 SLURM_OFF = Rule(
