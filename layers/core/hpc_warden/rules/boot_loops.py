@@ -26,9 +26,9 @@ from hpc_warden.text import counted, listed
 BOOT_LOOP = Rule(
     "health.boot-loop",
     "critical",
-    "Three nodes of a group died soon after launch, one of them in the last hour, and none launched since has lived. "
-    "A warning for fewer logged bootstrap failures, a pattern that only suggests a loop, or instances that do not "
-    "join their cluster.",
+    "At least three nodes of a group died soon after launch, the latest within the last hour, and no node launched "
+    "since has survived its boot. It is only a warning if the log shows just one or two failed boots, if the deaths "
+    "could have another explanation, or if instances keep running without joining their cluster.",
     "Each replacement is paid for and runs nothing, while jobs wait and the cluster looks healthy.",
     urgent=True,
 )

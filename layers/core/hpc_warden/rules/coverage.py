@@ -33,14 +33,16 @@ LOGS_OFF = Rule(
 UNMATCHED = Rule(
     "coverage.unmatched",
     "info",
-    "An entry of `clusters` matches no cluster, a key of its `images` no group, or its `queues` cannot apply. "
-    "A warning if an id of its `storage` is not found.",
+    "Part of the policy applies to nothing: an entry of `clusters` matches no cluster, a name under its `images` "
+    "matches no group, or it declares `queues` for a kind of cluster whose queues are not read. A warning if an id "
+    "under its `storage` is not found.",
     "If the name is misspelt, what the entry declares is not being checked.",
 )
 HIDDEN = Rule(
     "coverage.hidden",
     "warning",
-    "An earlier entry of `clusters` hides a key that a later one sets for this cluster, and has no `continue`.",
+    "Two entries of `clusters` match this cluster, and the later one sets a key that the earlier one does not. That "
+    "key is ignored, because the earlier entry lacks `continue: true`.",
     "What the later entry declares is not being checked here.",
 )
 

@@ -18,9 +18,10 @@ from hpc_warden.text import listed
 DEPENDENCY = Rule(
     "health.dependency",
     "critical",
-    "Something that launches need is gone or unusable: a subnet, security group, instance profile, role, key pair, "
-    "placement group, reservation, KMS key or secret. A warning if launches may still work, or if it ends within "
-    "`warn_days`, which is sent at once in the last day. Info for a group that is parked or disabled.",
+    "Something that new nodes need is gone or unusable: a subnet, security group, instance profile, role, key pair, "
+    "placement group, reservation, KMS key or secret. It is only a warning if launches may still work, or if the "
+    "thing still works but ends within `warn_days`; that warning is sent at once only in the last day. Info if the "
+    "group is not meant to start nodes: it is disabled, its maximum is 0, or its fleet is stopped.",
     "Without it no new node can start or join, though the status stays good and jobs are still accepted.",
     urgent=True,
 )

@@ -18,7 +18,8 @@ CHECK = "setbacks"
 FIGHT = Rule(
     "guard.fight",
     "warning",
-    "A change was reverted three times in a day, or four in a week, so it is held.",
+    "hpc-warden made the same change three times in a day, or four times in a week, and something else reverted it "
+    "each time. It stops making that change for now.",
     "Two tools that disagree would rewrite the resource for ever.",
     urgent=True,
 )

@@ -20,7 +20,9 @@ from hpc_warden.text import counted, listed
 IMAGE = Rule(
     "versions.image",
     "warning",
-    "An AMI is unapproved, deprecated, out of date or unfit for its nodes. Critical, and sent at once, if none starts.",
+    "An AMI is not the approved one, is deprecated or soon will be, is out of date, or lacks something that its nodes "
+    "need, such as the cluster's Slurm version or a GPU driver. Critical, and sent at once, if no node can start from "
+    "it: the AMI is gone or disabled, or is built for another architecture.",
     "Nodes start from software that nobody approved or maintains, or do not start at all.",
 )
 

@@ -32,7 +32,9 @@ MISSING_QUEUE = Rule(
 UNKNOWN_GROUP = Rule(
     "mappings.unknown-group",
     "warning",
-    "A declared group does not exist, a glob matches no group that is ready (info, if the queue has others).",
+    "The policy gives a queue a group that does not exist, or only globs that match no usable group. Info if a glob "
+    "matches nothing but the queue has other groups to go by. Where a cluster config defines groups inside their "
+    "queues, a missing group is `mappings.drift` instead, and such a glob is always info.",
     "The queue cannot be made to match the policy, so it is left as it is.",
     about="queue",
 )

@@ -15,13 +15,15 @@ LEFTOVER = Rule(
 IDLE = Rule(
     "spend.idle",
     "warning",
-    "A cluster whose controller is billed has run no job for 14 days, or a group that keeps nodes none for 3 days.",
+    "A cluster whose controller is billed by the hour has run no job for 14 days. Or a group that keeps nodes running "
+    "even without work has run no job for 3 days.",
     "It costs as much as if it were working.",
 )
 LONG_JOB = Rule(
     "spend.long-job",
     "warning",
-    "A job with no time limit has run for a day, and ten times as long as its peers; or for 30 days, if it has none.",
+    "A job with no time limit has run for over a day, and for over ten times as long as similar jobs usually take. If "
+    "there are fewer than three similar jobs to compare it with, it is reported after 30 days.",
     "It has probably hung, and holds its nodes until someone ends it.",
     about="queue",
 )

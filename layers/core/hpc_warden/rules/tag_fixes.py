@@ -22,13 +22,16 @@ INVALID = Rule(
 DIFFERS = Rule(
     "tags.differs",
     "info",
-    "A resource has a value other than its parent's. A warning under `overwrite`, or against the cluster's config.",
+    "Someone gave a resource a tag value other than its parent's. A warning if the policy sets `overwrite` for that "
+    "key, or if a cluster that is built from a config has a value, on its stack or a node, that the config does not "
+    "give.",
     "Its cost is reported apart from its parent's.",
 )
 STALE = Rule(
     "tags.stale",
     "warning",
-    "A value that hpc-warden wrote has not followed its parent's yet.",
+    "hpc-warden wrote this tag earlier, and the value that it copied, such as the parent's, has changed since. The "
+    "copy still has the old value.",
     "The resource's cost still goes to the old value.",
 )
 BLOCKED = Rule(
