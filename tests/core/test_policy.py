@@ -165,7 +165,7 @@ def test_a_typing_slip_never_crashes_the_loader(start, length, typed):
 
 
 def test_the_shipped_policy_compiles_to_what_the_layer_reads(tmp_path):
-    command = [sys.executable, "-m", "hpc_warden.policy_file", ROOT / "policy.yaml", tmp_path / "policy.json"]
+    command = [sys.executable, "-m", "hpc_warden.shipping", tmp_path, ROOT / "policy.yaml"]
     subprocess.run(command, check=True)
 
     compiled = msgspec.json.decode((tmp_path / "policy.json").read_bytes(), type=Policy)

@@ -130,7 +130,7 @@ def test_an_empty_file_is_refused_before_any_call(aws, cli, command, data):
 
 def test_an_empty_file_does_not_build(tmp_path):
     (source := tmp_path / "policy.yaml").touch()
-    command = [sys.executable, "-m", "hpc_warden.policy_file", source, tmp_path / "policy.json"]
+    command = [sys.executable, "-m", "hpc_warden.shipping", tmp_path, source]
 
     run = subprocess.run(command, capture_output=True, text=True)
 
