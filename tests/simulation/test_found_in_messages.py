@@ -3,6 +3,7 @@
 import pytest
 
 from hpc_warden.store import ended
+from tests.stored import stored_findings
 
 
 def told(stack, rule):
@@ -10,7 +11,7 @@ def told(stack, rule):
 
 
 def endings(stack, finding):
-    return [record.ending for record in stack.store.finding_records() if record.finding.id == finding.id]
+    return [record.ending for record in stored_findings(stack.store) if record.finding.id == finding.id]
 
 
 @pytest.mark.parametrize("interruption", ["update", "pause"])
