@@ -1,7 +1,7 @@
 """`apply`: makes the changes that were shown, and no others, and waits until a read confirms each."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -23,13 +23,14 @@ from hpc_warden.platforms.registry import action_of
 from hpc_warden.report import Report
 from hpc_warden.rules.checks import Proposal
 from hpc_warden.text import counted, digest
-from hpc_warden_cli import output, unplanned
+from hpc_warden_cli import output, polling, unplanned
 from hpc_warden_cli.errors import plain_errors
+from hpc_warden_cli.estate_reading import left_out, read_estate, report_of, result_of
 from hpc_warden_cli.narrowing import has_change, rules_left_out
 from hpc_warden_cli.options import Options
 from hpc_warden_cli.results import Result
 from hpc_warden_cli.rolling import Roll
-from hpc_warden_cli.scan import exit_code, left_out, read_estate, report_of, result_of
+from hpc_warden_cli.scan import exit_code
 from hpc_warden_cli.scope import Scope
 from hpc_warden_cli.source import Source
 from hpc_warden_cli.state import warden_for
@@ -37,17 +38,6 @@ from hpc_warden_cli.tables import changes as changes_table
 from hpc_warden_cli.tables.folding import View
 from hpc_warden_cli.terminal import say
 from hpc_warden_cli.walk import THREADS
-
-MOST_BLIND_READS = 5
-_LONGEST_PAUSE_SECONDS = 5
-
-
-def pauses() -> Iterator[float]:
-    """Seconds between reads, while a change is under way."""
-    pause = 0.75
-    while True:
-        yield pause
-        pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
 
 
 @plain_errors()
@@ -87,7 +77,7 @@ def _agreed(report: Report, planned: int, table: output.Table) -> bool:
 
 
 def _keep(warden: Warden, assessment: Assessment) -> None:
-    """Even with nothing to change: how an interrupted run's changes ended, and what the nodes show of each AMI."""
+    """Records how an interrupted run's changes ended and what the nodes show of each AMI, even if nothing changes."""
     for entry in assessment.settled:
         warden.store.settle(entry)
     _remember(warden, assessment, assessment.plan.evidence.memory)
@@ -167,7 +157,7 @@ class _Run:
         if waiting := [entry for entry in assessment.waiting if _intent(entry.change) in self._outcomes]:
             return self._await(waiting)
         if any(change.reason == BUSY for change in changes):
-            time.sleep(_LONGEST_PAUSE_SECONDS)
+            time.sleep(polling.LONGEST_DELAY_SECONDS)
             return True
         return bool(made)
 
@@ -190,14 +180,14 @@ class _Run:
     def _await(self, entries: list[Entry]) -> bool:
         """True once a read shows how one of the entries has ended."""
         blind = 0
-        for pause in pauses():
+        for delay in polling.delays():
             snapshot = glance(self._warden, self._target, time.time())
             if any(settle(entry, snapshot, time.time()) != entry for entry in entries):
                 return True
             blind = 0 if any(readable(snapshot, entry) for entry in entries) else blind + 1
-            if self._interrupted.is_set() or time.time() > self._deadline or blind == MOST_BLIND_READS:
+            if self._interrupted.is_set() or time.time() > self._deadline or blind == polling.MOST_BLIND_READS:
                 break
-            time.sleep(pause)
+            time.sleep(delay)
         if blind:
             self._note_unread(snapshot.unread)
         return False

@@ -1,4 +1,4 @@
-"""A deployed stack, and the local journal that stands in for its table."""
+"""Finds a deployed stack, and opens its table."""
 
 import json
 import shlex

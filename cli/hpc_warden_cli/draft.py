@@ -18,6 +18,7 @@ from hpc_warden.policy import Policy, is_glob
 from hpc_warden.rules.inheritance import letters_of, plain_key
 from hpc_warden.tag_limits import METADATA_KEY, fit_for_metadata, is_reserved
 from hpc_warden.text import printable
+from hpc_warden_cli.unread import describe
 
 SCHEMA_FILE = "policy.schema.json"
 # Other keys may drive schedulers, patching or backups, which must not reach compute nodes unasked.
@@ -62,10 +63,6 @@ def draft(scope: Policy, snapshots: Sequence[Snapshot], unread: Sequence[Unread]
         *(line for snapshot in clusters for line in _cluster(snapshot, names[_match(snapshot.target)] > 1)),
     ]
     return "\n".join(lines) + "\n" + _ENDING.format(versions=Policy().versions)
-
-
-def describe(gap: Unread) -> str:
-    return f"{' '.join(filter(None, (gap.account, gap.region, gap.platform, gap.cluster, gap.section)))}: {gap.reason}"
 
 
 def _scalar(text: str) -> str:

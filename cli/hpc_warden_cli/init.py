@@ -18,10 +18,11 @@ from hpc_warden.store import Store
 from hpc_warden.text import counted, listed, printable
 from hpc_warden_cli import local_setup, output, schema
 from hpc_warden_cli.connection import connect
-from hpc_warden_cli.draft import SCHEMA_FILE, describe, draft
+from hpc_warden_cli.draft import SCHEMA_FILE, draft
 from hpc_warden_cli.journal_file import FileRows
 from hpc_warden_cli.options import FINE, UNREAD, Options, Stop
 from hpc_warden_cli.terminal import say
+from hpc_warden_cli.unread import describe
 from hpc_warden_cli.walk import Walk
 
 
@@ -69,7 +70,5 @@ def _scope(regions: Sequence[str], accounts: Sequence[str]) -> Policy:
 
 def _snapshots(warden: Warden) -> list[Snapshot]:
     """Snapshots, not a scan's overviews, since those keep no tags."""
-    found = Walk(lambda target: survey(warden, target, time.time()), lambda snapshot: snapshot.value(MEMBERS)).run(
-        warden
-    )
-    return list(found.values())
+    walk = Walk(lambda target: survey(warden, target, time.time()), lambda snapshot: snapshot.value(MEMBERS))
+    return list(walk.run(warden).values())

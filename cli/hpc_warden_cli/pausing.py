@@ -11,7 +11,7 @@ from hpc_warden.store.decisions import Decision
 from hpc_warden.store.layout import HOLDS
 from hpc_warden.store.pauses import covers, row_name
 from hpc_warden.store.records import Pause
-from hpc_warden.text import counted, listed, printable
+from hpc_warden.text import counted, listed, printable, quoted
 from hpc_warden_cli import matching, pauses
 from hpc_warden_cli.deployment import echo_json
 from hpc_warden_cli.errors import plain_errors
@@ -25,6 +25,8 @@ from hpc_warden_cli.terminal import say
 
 @plain_errors()
 def run_pause(options: Options, source: Source, scope: Scope, form: str, reason: str, seconds: int | None) -> int:
+    # Held changes, reports and the history repeat it, so it must hold no secret.
+    reason = quoted(reason)
     matching.check_words(scope)
     records = open_records(options, source, create=True)
     if scope:
@@ -90,10 +92,10 @@ def run_resume(options: Options, source: Source, scope: Scope, form: str, change
     matching.check_words(scope)
     records, is_certain = open_records(options, source), True
     if change is None:
-        lines, is_certain = _resume(records, scope, reason)
+        lines, is_certain = _resume(records, scope, quoted(reason))
     holds = contents.read(records.store, HOLDS).holds
     if change is not None:
-        lines = [_release(records, holds, change, reason)]
+        lines = [_release(records, holds, change, quoted(reason))]
     left, held = records.store.pauses(time.time()), [hold.entry for hold in holds if hold.entry != change]
     if form == "json":
         say(*lines, errors=True)

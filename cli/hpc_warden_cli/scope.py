@@ -77,9 +77,6 @@ class Scope:
         return self.reaches(target) and matches(self.owner, owner) and has_rule
 
 
-EVERYTHING = Scope()
-
-
 def _globs(_context: click.Context, _parameter: click.Parameter, globs: Globs) -> Globs:
     for glob in globs:
         # An unset shell variable must not come to mean the whole estate.

@@ -12,9 +12,8 @@ from hpc_warden.policy import Policy
 from hpc_warden.rules.way_back import suggested
 from hpc_warden.store import decisions
 from hpc_warden.store.decisions import Decision
-from hpc_warden.text import printable
-from hpc_warden_cli import output, tables
-from hpc_warden_cli.apply import MOST_BLIND_READS, pauses
+from hpc_warden.text import printable, quoted
+from hpc_warden_cli import output, polling, tables
 from hpc_warden_cli.connection import connect
 from hpc_warden_cli.deployment import echo_json
 from hpc_warden_cli.errors import plain_errors
@@ -34,7 +33,7 @@ def run_undo(options: Options, source: Source, form: str, id_: str, reason: str,
         _propose(source, entry, reversal)
         if not (yes or output.confirm("Undo it?", "undo")):
             raise Stop("nothing was changed", FOUND)
-        sent = _undo(warden, entry, reversal, reason)
+        sent = _undo(warden, entry, reversal, quoted(reason))
     except CannotUndo as error:
         code = UNREAD if isinstance(error, CannotTell) else FOUND
         raise Stop(printable(f"cannot undo {id_}: {error}"), code) from None
@@ -96,15 +95,15 @@ def _propose(source: Source, entry: Entry, reversal: undo.Reversal) -> None:
 
 
 def _outcome(warden: Warden, entry: Entry, deadline: float) -> tuple[Entry, int]:
-    waits, blind = pauses(), 0
+    delays, blind = polling.delays(), 0
     while True:
-        time.sleep(next(waits))
+        time.sleep(next(delays))
         try:
             entry, blind, why = undo.follow(warden, entry, time.time()), 0, "the time is up"
         except CannotTell as error:
             blind, why = blind + 1, str(error)
         if entry.change.state != "sent":
             return entry, FINE if entry.change.state == "applied" else FOUND
-        if time.time() > deadline or blind == MOST_BLIND_READS:
+        if time.time() > deadline or blind == polling.MOST_BLIND_READS:
             say(f"Not confirmed: {why}. The next pass or `apply` records the outcome.", errors=True)
             return entry, UNREAD if blind else FOUND

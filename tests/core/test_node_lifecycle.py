@@ -32,6 +32,32 @@ def test_logs_that_are_off_or_go_to_s3_come_with_how_to_turn_them_on(cluster, as
     assert [finding["remedy"].count(step) for step in ("put-delivery-source", "create-delivery")] == [1, 2]
 
 
+@pytest.mark.parametrize(
+    "unreadable",
+    [
+        {"outputFormat": "plain"},
+        {
+            "deliveryDestinationConfiguration": {
+                "destinationResourceArn": "arn:aws:logs:eu-west-1:123456789012:log-group:elsewhere:*"
+            }
+        },
+    ],
+    ids=["not JSON", "another region"],
+)
+def test_a_log_that_is_delivered_but_unreadable_says_which_format_and_region_it_needs(
+    site, cluster, as_json, unreadable
+):
+    cluster.deliver_logs("PCS_JOBCOMP_LOGS")
+    cluster.deliver_logs("PCS_SCALING_LOGS")
+    site.services.logs.destinations[-1] |= unreadable
+
+    (finding,) = as_json("scan").findings
+
+    assert finding["summary"] == (
+        "Cluster research does not deliver PCS_SCALING_LOGS as JSON to CloudWatch Logs in its own account and region."
+    )
+
+
 def test_launch_failures_are_one_message_for_each_cause(cluster, deploy):
     for node in (1, 2, 1, 2):
         cluster.cpu.log_scaling(node=node, ec2_error_code="InsufficientInstanceCapacity")

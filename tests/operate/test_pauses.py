@@ -37,6 +37,23 @@ def paused(ask):
     return [pause["cluster"] for pause in ask("status").pauses]
 
 
+def test_a_secret_in_the_reason_of_a_pause_an_undo_or_a_resume_is_not_kept(stack, cli):
+    reason = "Rotating password=hunter2"
+    stack.run(3)
+    change = next(entry for entry in stack.store.history() if entry.change.duty == "mappings")
+
+    cli("undo", change.id, "--yes", "--reason", reason)
+    cli("pause", "--reason", reason)
+    status = cli("status", "--format", "json").stdout
+    cli("resume", "--reason", reason)
+    cli("resume", "--change", change.id, "--reason", reason)
+    history = cli("history", "--format", "json").stdout
+
+    kept = {each["kind"] for each in json.loads(history)["decisions"] if each["reason"].startswith("Rotating")}
+    assert kept == {"hold", "pause", "resume", "release"}
+    assert "hunter2" not in status + history
+
+
 def test_each_pause_holds_its_own_clusters_until_its_own_end(stack, clusters, cli, ask):
     cli("pause", "--cluster", "prod", "--reason", "deadline")
     cli("pause", "--cluster", "*-b", "--for", "1h", "--reason", "upgrade")

@@ -9,7 +9,7 @@ import pytest
 from rich.console import Console
 
 from hpc_warden_cli.options import Options
-from hpc_warden_cli.scope import EVERYTHING
+from hpc_warden_cli.scope import Scope
 from hpc_warden_cli.tables import findings
 from hpc_warden_cli.tables.folding import FEW, View
 from tests.report.estates import HOSTILE, cluster, finding, large, report
@@ -29,7 +29,7 @@ def narrow(cli, monkeypatch):
 def shown(found, *, verbose=False):
     """For sizes and texts that would be slow or impossible to reach through AWS."""
     console = Console(file=io.StringIO(), width=80, force_terminal=False)
-    findings.show(found, console, View("scan", Options(None, None, None, None, verbose=verbose), EVERYTHING))
+    findings.show(found, console, View("scan", Options(None, None, None, None, verbose=verbose), Scope()))
     return console.file.getvalue()
 
 

@@ -19,7 +19,7 @@ class Place(Struct, frozen=True, kw_only=True):
     tags: WrittenTags
 
     def depends_on(self, match: Match, policy: Policy) -> list[str] | None:
-        """What is unknown that decides whether it matches. None if it surely does not."""
+        """The unknown parts on which a match depends: empty if it surely matches, and None if it surely does not."""
         if match.platform not in (None, self.platform):
             return None
         parts = [
@@ -48,7 +48,7 @@ class Applying(Struct, kw_only=True):
     """By number."""
     maybe_exemptions: tuple[Exemption, ...] = ()
     unknown: list[str] = []
-    """What would settle those."""
+    """The unknown parts that decide whether those entries and exemptions apply."""
 
     def may_replace(self, key: str) -> bool:
         """An entry that may match sets the key, or would hide the entry that does."""

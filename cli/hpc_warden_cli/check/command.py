@@ -8,7 +8,6 @@ from pathlib import Path
 from msgspec import structs
 
 from hpc_warden.model import Target
-from hpc_warden.model.findings import SEVERITIES
 from hpc_warden.model.snapshot import Snapshot
 from hpc_warden.model.targets import ACCOUNT
 from hpc_warden.rules import site
@@ -22,9 +21,10 @@ from hpc_warden_cli.check.doubts import unverified_rule
 from hpc_warden_cli.check.drafts import Draft, WrittenTags
 from hpc_warden_cli.check.formats import Checked
 from hpc_warden_cli.check.judging import judge
-from hpc_warden_cli.check.subject import EntryDetails, Given, Located, Subject
+from hpc_warden_cli.check.subject import Given, Located, Occasion, Subject
 from hpc_warden_cli.check.values import CannotJudge, Document, Loss
 from hpc_warden_cli.options import FINE, FOUND, UNREAD, Options
+from hpc_warden_cli.results import any_as_severe
 from hpc_warden_cli.upgrade import again
 
 
@@ -32,19 +32,19 @@ def run_check(options: Options, paths: Sequence[Path], given: Given, form: str, 
     output.check_writable(path)
     local, now = local_setup.load(options), time.time()
     occasion = partial(
-        EntryDetails, policy=local.policy, rules=local.rules, given=given, now=now, flags=again.flags(options)
+        Occasion, policy=local.policy, rules=local.rules, given=given, now=now, flags=again.flags(options)
     )
     occasions = (occasion(file=each.as_posix()) for each in dict.fromkeys(paths))
     results = list(map(_check, occasions))
     formats.emit(results, form, path, local, now)
-    failing = SEVERITIES[SEVERITIES.index(fail_on) :] if fail_on in SEVERITIES else ()
-    a_rule_failed = any(each.finding.rule == site.ERROR.id for result in results for each in result.findings)
+    findings = [each.finding for result in results for each in result.findings]
+    a_rule_failed = any(finding.rule == site.ERROR.id for finding in findings)
     if a_rule_failed or any(result.unread for result in results):
         return UNREAD
-    return FOUND if any(each.finding.severity in failing for result in results for each in result.findings) else FINE
+    return FOUND if any_as_severe(findings, fail_on) else FINE
 
 
-def _check(occasion: EntryDetails) -> Checked:
+def _check(occasion: Occasion) -> Checked:
     given = occasion.given
     pseudo = {name: text for name, text in (("AWS::Region", given.region), ("AWS::AccountId", given.account)) if text}
     try:
@@ -79,7 +79,7 @@ def _drafts(document: Document, given: Given) -> list[Draft]:
     return drafts
 
 
-def _with_defaults(document: Document, found: list[Located], occasion: EntryDetails) -> list[Located]:
+def _with_defaults(document: Document, found: list[Located], occasion: Occasion) -> list[Located]:
     """A default is only what is likely, so what it would break is told as unverified."""
     if (likely := document.with_defaults) is None:
         return []
@@ -95,7 +95,7 @@ def _with_defaults(document: Document, found: list[Located], occasion: EntryDeta
     return more
 
 
-def _loss(loss: Loss, document: Document, occasion: EntryDetails) -> Located:
+def _loss(loss: Loss, document: Document, occasion: Occasion) -> Located:
     given = occasion.given
     cluster = destruction.cluster_of(loss, document) or given.cluster or ""
     target = destruction.target_of(loss, cluster, given.account or "")
@@ -113,7 +113,7 @@ def _loss(loss: Loss, document: Document, occasion: EntryDetails) -> Located:
     return Located(finding, occasion.file, None, loss.address)
 
 
-def _not_shown(document: Document, occasion: EntryDetails) -> Iterator[Located]:
+def _not_shown(document: Document, occasion: Occasion) -> Iterator[Located]:
     situation = Situation(occasion.evidence(Snapshot(Target("", "", ACCOUNT, "", occasion.file)), occasion.policy))
     if document.is_partial:
         summary = "This plan leaves out or defers some resources, so those were not checked."

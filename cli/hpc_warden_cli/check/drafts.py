@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from hpc_warden.model import Tags
-from hpc_warden.model.snapshot import Fact, Snapshot
+from hpc_warden.model.snapshot import Snapshot
 from hpc_warden.policy import ClusterPolicy, Policy
 from hpc_warden_cli.check.values import Declared, Value
 
@@ -57,11 +57,6 @@ class Draft(Struct, kw_only=True):
     @property
     def everything(self) -> list[Part]:
         return [self.cluster, *self.parts]
-
-
-def set_all(snapshot: Snapshot, facts: dict[Fact[Any], Any]) -> None:
-    for fact, value in facts.items():
-        snapshot.set(fact, value)
 
 
 class WrittenTags(Struct):

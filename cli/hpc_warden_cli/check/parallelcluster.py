@@ -15,7 +15,7 @@ from hpc_warden.platforms.parallelcluster.names import HEAD_NODE, NAME
 from hpc_warden.platforms.parallelcluster.reader import bundled_slurm
 from hpc_warden.policy import ClusterPolicy
 from hpc_warden_cli.check.configs import CLUSTER
-from hpc_warden_cli.check.drafts import Draft, Part, set_all
+from hpc_warden_cli.check.drafts import Draft, Part
 from hpc_warden_cli.check.remedies import THE_CLIENT
 from hpc_warden_cli.check.values import CannotJudge, Declared, Value, instance_types
 
@@ -96,7 +96,9 @@ def _known(given: Value, parts: list[Part]) -> dict[str, object]:
 
 def _fill(cluster: Part, config: Config, snapshot: Snapshot, _declared: ClusterPolicy) -> None:
     given = cluster.source.properties["ClusterConfiguration"]
-    set_all(snapshot, {CONFIG: config, facts.QUEUES: config.queues, facts.GROUPS: config.groups})
+    snapshot.set(CONFIG, config)
+    snapshot.set(facts.QUEUES, config.queues)
+    snapshot.set(facts.GROUPS, config.groups)
     snapshot.set(SCHEDULER, given["Scheduling"]["Scheduler"].text)
     if version := cluster.spots["version"].text:
         snapshot.set(facts.RELEASE, Release("parallelcluster", version))

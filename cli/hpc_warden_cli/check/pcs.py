@@ -10,7 +10,7 @@ from hpc_warden.model import facts
 from hpc_warden.model.resources import Group, ImageUse, Queue, Release, Slurm
 from hpc_warden.model.snapshot import Snapshot
 from hpc_warden.policy import ClusterPolicy
-from hpc_warden_cli.check.drafts import Draft, Names, Part, set_all
+from hpc_warden_cli.check.drafts import Draft, Names, Part
 from hpc_warden_cli.check.launch_templates import LaunchTemplates
 from hpc_warden_cli.check.values import Declared, Document, Value, instance_types
 
@@ -71,7 +71,8 @@ def _queue(source: Declared, groups: Names) -> Part:
 
 def _fill(cluster: Part, parts: list[Part], snapshot: Snapshot, _declared: ClusterPolicy) -> None:
     if version := cluster.spots.get("version", Value()).text:
-        set_all(snapshot, {facts.RELEASE: Release("slurm", version), facts.SLURM: Slurm(version)})
+        snapshot.set(facts.RELEASE, Release("slurm", version))
+        snapshot.set(facts.SLURM, Slurm(version))
     groups, queues = ([part for part in parts if part.kind == kind] for kind in ("group", "queue"))
     snapshot.set(facts.GROUPS, tuple(map(_as_group, groups)))
     snapshot.set(facts.QUEUES, tuple(Queue(id=q.id, name=q.label, groups=q.spots["groups"].texts) for q in queues))

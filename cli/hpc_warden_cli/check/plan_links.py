@@ -69,7 +69,7 @@ class Configuration:
         if not _at(expression):
             return None
         if (key := (module, id(expression))) not in self._named:
-            # Which also ends a circle.
+            # Set first, so that an expression that leads back to itself ends here.
             self._named[key] = None
             self._named[key] = self._resolve(module, expression)
         return self._named[key]

@@ -30,8 +30,8 @@ class Given(Struct, frozen=True, kw_only=True):
     stack_tags: dict[str, str] | None = None
 
 
-class EntryDetails(Struct, frozen=True, kw_only=True):
-    """One file, in one run."""
+class Occasion(Struct, frozen=True, kw_only=True):
+    """One file to check, with the policy, the options and the time of this run."""
 
     file: str
     policy: Policy
@@ -58,7 +58,7 @@ class _Noun(Kind):
 
 
 class Subject:
-    def __init__(self, draft: Draft, document: Document, occasion: EntryDetails) -> None:
+    def __init__(self, draft: Draft, document: Document, occasion: Occasion) -> None:
         self.draft, self.document, self.occasion = draft, document, occasion
         cluster, given = draft.cluster, occasion.given
         self.words = platform(draft.platform).profile.words

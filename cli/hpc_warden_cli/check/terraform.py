@@ -203,7 +203,7 @@ class _Reader:
         if named is not None and len(named) == len(unknown) and not is_ordered:
             return _with_links(value, list(reversed(named)))
         if value.unknown == AFTER_APPLY and (references := references_in(expression)):
-            # Which also tells it from an attribute that the code leaves to the provider.
+            # Naming the reference also tells this apart from an attribute that the code leaves to the provider.
             return Value(unknown=f"{references[0]}, which is known only after apply")
         return value
 
@@ -231,7 +231,7 @@ class _Reader:
 
 
 def _sensitive_names(change: _Change) -> Iterator[Any]:
-    """Ids and ARNs are made from them, and have no mark."""
+    """Names that are marked sensitive. Ids and ARNs contain them, and Terraform does not mark those."""
     for raw_values, raw_marks in ((change.before, change.before_sensitive), (change.after, change.after_sensitive)):
         values, marks = msgspec.json.decode(raw_values), msgspec.json.decode(raw_marks)
         yield from (_part(values, key) for key in _NAMES if _part(marks, key) is True)
@@ -253,7 +253,7 @@ def _part(marks: Any, key: str | int) -> Any:
 
 
 def _with_links(value: Value, addresses: list[str]) -> Value:
-    """Takes them from the end of the list."""
+    """Links each value that is known only after apply to the next address, popped from the end of the list."""
     if value.unknown == AFTER_APPLY:
         return structs.replace(value, link=addresses.pop())
     if isinstance(value.raw, list):

@@ -131,7 +131,7 @@ class Declared(Struct, frozen=True, kw_only=True):
     version: Value = Value()
     """The version of whatever deploys it, where that is the cluster's own."""
     condition: str = ""
-    """What is unknown that decides whether it is created."""
+    """If its Condition cannot be worked out, what that depends on, as in "the parameter Size"."""
 
 
 class Loss(Struct, frozen=True, kw_only=True):

@@ -14,7 +14,7 @@ from hpc_warden.store.outline import Outline
 from hpc_warden.text import counted
 from hpc_warden_cli import output, tables
 from hpc_warden_cli.deployment import Deployment, echo_json, find_stack
-from hpc_warden_cli.doctor import dead_letters, destinations, outbox, progress, routes, topics, trails
+from hpc_warden_cli.doctor import dead_letters, destinations, event_path, outbox, progress, topics, trails
 from hpc_warden_cli.doctor.verdicts import Check, settled, unread
 from hpc_warden_cli.errors import plain_errors
 from hpc_warden_cli.options import FINE, FOUND, UNREAD, Options
@@ -44,10 +44,11 @@ def _hub_checks(deployment: Deployment, outline: Outline | None, send_test: bool
     for check in (progress.sweep, progress.passes, progress.roles, progress.pause):
         yield Check(check.__name__, "", partial(check, deployment, now))
     yield Check("outbox", "", partial(outbox.outbox, deployment, outline, now))
-    yield Check("rules", "", partial(routes.hub_rules, deployment))
+    yield Check("rules", "", partial(event_path.hub_rules, deployment))
     # The template turns the tagger's mapping off along with its duty.
-    for function in ("intake", "reconciler", *["tagger"] * ("tags" in deployment.duties)):
-        yield Check("mapping", function, partial(routes.mapping, deployment, function))
+    tagger = ["tagger"] if "tags" in deployment.duties else []
+    for function in ("intake", "reconciler", *tagger):
+        yield Check("mapping", function, partial(event_path.mapping, deployment, function))
     for topic in topics.TOPICS:
         yield Check("subscriptions", topic, partial(topics.subscriptions, deployment, topic))
         if send_test:
@@ -67,11 +68,11 @@ def _estate_checks(deployment: Deployment, outline: Outline | None) -> Iterator[
         targets, regions = [], None
     for account in dict.fromkeys([access.account, *sorted(target.account for target in targets)]):
         if account != access.account:
-            yield Check("bus-policy", account, partial(routes.bus_policy, deployment, account))
+            yield Check("bus-policy", account, partial(event_path.bus_policy, deployment, account))
         for region in regions or [access.region]:
             where = f"{account} {region}"
             yield Check("trail", where, partial(trails.trail, access, account, region))
-            yield Check("forwarding", where, partial(routes.forwarding, deployment, account, region))
+            yield Check("forwarding", where, partial(event_path.forwarding, deployment, account, region))
             if (account, region) != (access.account, access.region):
                 yield Check("dead-letters", where, partial(dead_letters.in_spoke, deployment, account, region))
 

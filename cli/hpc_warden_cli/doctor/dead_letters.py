@@ -4,7 +4,7 @@ from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.operations import Listing, Operation, Pascal
 from hpc_warden.text import counted
 from hpc_warden_cli.deployment import Deployment
-from hpc_warden_cli.doctor.routes import forwarders
+from hpc_warden_cli.doctor.event_path import forwarders
 from hpc_warden_cli.doctor.verdicts import Verdict, Verdicts
 
 # StartMessageMoveTask takes only the dead letters of another SQS queue, so not EventBridge's.

@@ -19,6 +19,7 @@ from hpc_warden.store.records import Fault
 from hpc_warden.text import counted, moment
 from hpc_warden_cli.deployment import Deployment
 from hpc_warden_cli.doctor import route_topics
+from hpc_warden_cli.doctor.topics import HOW_TO_CONFIRM
 from hpc_warden_cli.doctor.verdicts import Check, Verdict, Verdicts, settled, unread
 from hpc_warden_cli.status import last_sweep
 
@@ -77,8 +78,7 @@ def _address(deployment: Deployment, book: AddressBook, address: str, fault: Fau
         )
         yield Verdict("problem", f"it has no subscription and no invitation{reason}", remedy)
     elif subscription.is_pending:
-        remedy = "Follow the link that SNS sent there, or request a new confirmation in the SNS console."
-        yield Verdict("problem", "it has not confirmed its subscription, so its messages wait", remedy)
+        yield Verdict("problem", "it has not confirmed its subscription, so its messages wait", HOW_TO_CONFIRM)
     elif not subscription.is_confirmed:
         remedy = f"If that was meant, take it out of the policy. {_invite(deployment, address)}"
         yield Verdict("problem", "its subscription was cancelled, so its messages wait", remedy)
@@ -87,7 +87,7 @@ def _address(deployment: Deployment, book: AddressBook, address: str, fault: Fau
 
 
 def _invite(deployment: Deployment, address: str) -> str:
-    """Without the filter it would get every team's mail."""
+    """The command sets a filter, without which the address would get every team's mail."""
     access, attributes = deployment.access, json.dumps({"FilterPolicy": json.dumps({"to": [address]})})
     command = (
         f"aws sns subscribe --region {access.region} --topic-arn {deployment.outputs['RouteTopic']} --protocol email "

@@ -7,6 +7,7 @@ from hpc_warden_cli import pauses
 from hpc_warden_cli.deployment import Deployment
 from hpc_warden_cli.doctor.verdicts import Verdict, Verdicts
 from hpc_warden_cli.status import last_sweep
+from hpc_warden_cli.unread import describe
 
 
 def stack(deployment: Deployment) -> Verdicts:
@@ -47,9 +48,7 @@ def roles(deployment: Deployment, now: float) -> Verdicts:
         )
         yield Verdict("problem", reason, remedy)
     if rest := [gap for gap in gaps if gap.account not in shut]:
-        first = rest[0]
-        where = " ".join(filter(None, (first.account, first.region, first.platform, first.cluster, first.section)))
-        summary = f"the stack has not read {counted(len(rest), 'part')} of the estate, such as {where}: {first.reason}"
+        summary = f"the stack has not read {counted(len(rest), 'part')} of the estate, such as {describe(rest[0])}"
         yield Verdict("unread", summary, f"{deployment.command('status')} lists them.")
     if not gaps:
         yield Verdict("fine", "the last passes read everything, in every account")

@@ -44,13 +44,22 @@ def several(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
+def statements_in(policy: str) -> list[dict[str, Any]]:
+    return several(json.loads(policy or "{}").get("Statement", []))
+
+
+def aws_principals(principal: Any) -> list[Any]:
+    """The accounts and roles that a statement's Principal or NotPrincipal names, or `*`."""
+    return several(principal.get("AWS", []) if isinstance(principal, dict) else principal)
+
+
 def is_like(text: str, pattern: str) -> bool:
     """IAM's wildcards, among which a bracket is only a bracket."""
     return bool(re.fullmatch(re.escape(pattern).replace(r"\*", ".*").replace(r"\?", "."), text))
 
 
 def judge(policy: str, request: Request, *, needs_allow: bool) -> Answer:
-    statements = several(json.loads(policy or "{}").get("Statement", []))
+    statements = statements_in(policy)
     denies = {_applies(each, request) for each in statements if each["Effect"] == "Deny"}
     allows = {_applies(each, request) for each in statements if each["Effect"] == "Allow"}
     if True in denies:
@@ -71,8 +80,11 @@ def _applies(statement: dict[str, Any], request: Request) -> bool | None:
 
 
 def _all(answers: Iterable[bool | None]) -> bool | None:
+    """None stands for unknown, which only a False outweighs."""
     found = set(answers)
-    return False if False in found else None if None in found else True
+    if False in found:
+        return False
+    return None if None in found else True
 
 
 def _covers(statement: dict[str, Any], element: str, value: str) -> bool:
@@ -84,8 +96,7 @@ def _covers(statement: dict[str, Any], element: str, value: str) -> bool:
 
 
 def _names(statement: dict[str, Any], request: Request) -> bool | None:
-    principal = statement.get("Principal") or statement["NotPrincipal"]
-    named = several(principal.get("AWS", []) if isinstance(principal, dict) else principal)
+    named = aws_principals(statement.get("Principal") or statement["NotPrincipal"])
     root = f"{request.role.rpartition(':')[0]}:root"
     is_named = not {"*", request.account, root, request.role}.isdisjoint(named)
     if "NotPrincipal" in statement:

@@ -71,7 +71,7 @@ def _account(arn: str) -> str:
     return arn.split(":")[4]
 
 
-def _at_home_with(deployment: Deployment, arn: str) -> Aws:
+def _client_for(deployment: Deployment, arn: str) -> Aws:
     return deployment.access.acting("read", _account(arn), arn.split(":")[3])
 
 
@@ -82,7 +82,7 @@ def _read_topic(deployment: Deployment, topic: str) -> _Topic | None:
     except ClientError:
         if _account(topic) == deployment.access.account:
             raise
-    return _at_home_with(deployment, topic).if_exists(_GET_TOPIC, TopicArn=topic)
+    return _client_for(deployment, topic).if_exists(_GET_TOPIC, TopicArn=topic)
 
 
 def _key_obstacles(deployment: Deployment, topic: str, name: str, roles: Sequence[str]) -> Verdicts:
@@ -92,7 +92,7 @@ def _key_obstacles(deployment: Deployment, topic: str, name: str, roles: Sequenc
     if name.rpartition(":")[2] == "alias/aws/sns":
         yield from _managed_key(hub, _account(place))
         return
-    aws = _at_home_with(deployment, place)
+    aws = _client_for(deployment, place)
     found = aws.if_exists(_DESCRIBE_KEY, KeyId=name)
     key = found and found.key_metadata
     if not key or key.key_state != "Enabled":

@@ -12,6 +12,7 @@ from hpc_warden_cli.deployment import Deployment
 from hpc_warden_cli.doctor.verdicts import Verdict, Verdicts
 
 TOPICS = ("Topic", "ChatTopic")
+HOW_TO_CONFIRM = "Follow the link that SNS sent there, or request a new confirmation in the SNS console."
 
 
 def subscriptions(deployment: Deployment, output: str) -> Verdicts:
@@ -23,8 +24,7 @@ def subscriptions(deployment: Deployment, output: str) -> Verdicts:
         if subscription.is_pending:
             # A webhook's address is often its secret.
             who = subscription.endpoint if protocol.startswith("email") else f"an endpoint ({protocol})"
-            remedy = "Follow the link that SNS sent there, or request a new confirmation in the SNS console."
-            yield Verdict("problem", f"{who} has not confirmed its subscription", remedy)
+            yield Verdict("problem", f"{who} has not confirmed its subscription", HOW_TO_CONFIRM)
     if confirmed:
         yield Verdict("fine", counted(confirmed, "confirmed subscription"))
     elif output == "ChatTopic":

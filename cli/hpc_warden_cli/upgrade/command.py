@@ -17,9 +17,9 @@ from hpc_warden.rules.checks import Context
 from hpc_warden.text import printable
 from hpc_warden_cli import local_setup
 from hpc_warden_cli.errors import plain_errors
+from hpc_warden_cli.estate_reading import read_estate, report_of
 from hpc_warden_cli.options import FINE, UNREAD, Options, Stop
 from hpc_warden_cli.rolling import Roll
-from hpc_warden_cli.scan import read_estate, report_of
 from hpc_warden_cli.scope import Scope
 from hpc_warden_cli.source import Source
 from hpc_warden_cli.state import warden_for

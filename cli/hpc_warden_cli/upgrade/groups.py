@@ -18,8 +18,8 @@ from hpc_warden.rules.versions import UNVERIFIED
 from hpc_warden_cli.upgrade.guide import Guide, Request, Step
 
 
-class Route(Struct):
-    """A guide in the making. Steps are added in order, and the first that is not done decides what to do now."""
+class GuideBuilder(Struct):
+    """Steps are added in order, and the first that is not done decides what to do now."""
 
     steps: list[Step] = []
     blockers: list[str] = []
@@ -71,7 +71,7 @@ def _nothing_to_do(is_open: bool) -> str:
 
 
 def unread(context: Context, *sections: str) -> list[str]:
-    """Of what the versions rest on, and of these further sections."""
+    """What could not be read, among the facts that versions are judged by and these further sections."""
     needed = {*sections, *(fact.section for fact in lags.FACTS)}
     return [f"{section}: {reason}" for section, reason in context.unread.items() if section in needed]
 
@@ -81,15 +81,15 @@ def why(lag: Lag) -> str:
     return " ".join([*dict.fromkeys(each.summary for each in lag.findings), *sorted(exempt)])
 
 
-def upgrade_kubernetes(route: Route, context: Context, lag: KubernetesLag, nodes: str) -> None:
+def upgrade_kubernetes(builder: GuideBuilder, context: Context, lag: KubernetesLag, nodes: str) -> None:
     """`nodes` says how the nodes follow the control plane."""
     name, version = lag.kubernetes.cluster, lag.kubernetes.next_version
     if not version:
-        route.warnings.append(f"{why(lag)} {lag.findings[0].remedy}")
+        builder.warnings.append(f"{why(lag)} {lag.findings[0].remedy}")
         return
     target = context.target
     insights = command(target, "aws eks list-insights", cluster_name=name)
-    route.do(
+    builder.do(
         f"Upgrade EKS cluster {name} to Kubernetes {version}",
         f"{why(lag)} EKS goes one minor version at a time. It affects every workload there: any that uses a removed "
         f"Kubernetes API breaks. Then update the add-ons and, when they are idle, the nodes: {nodes} That ends their "
@@ -102,13 +102,13 @@ def upgrade_kubernetes(route: Route, context: Context, lag: KubernetesLag, nodes
     )
 
 
-def vet(route: Route, request: Request, name: str, approved: str, *, may_be_hidden: bool = False) -> None:
-    """Blocks the route if the approved AMI is known not to suit that group. A pass reads only those in use."""
+def vet(builder: GuideBuilder, request: Request, name: str, approved: str, *, may_be_hidden: bool = False) -> None:
+    """Blocks the guide if the approved AMI is known not to suit that group. A pass reads only those in use."""
     context = request.context
     try:
         known = context.peek(IMAGES) | images(request.aws, [approved])
     except READ_ERRORS as error:
-        route.unread.append(f"{approved}: {explain(error)}")
+        builder.unread.append(f"{approved}: {explain(error)}")
         return
     if may_be_hidden and approved not in known:
         return
@@ -116,4 +116,4 @@ def vet(route: Route, request: Request, name: str, approved: str, *, may_be_hidd
     uses = [use for use in context.peek(IMAGE_USES) if use.resource == name]
     uses = uses or [ImageUse(name, "", needs=Needs(instance_types=types))]
     reasons = dict.fromkeys(unfit_among(known, "", use, approved) for use in uses)
-    route.blockers += [f"Approve another AMI under `images` in the policy: {reason}." for reason in reasons if reason]
+    builder.blockers += [f"Approve another AMI under `images` in the policy: {reason}." for reason in reasons if reason]

@@ -20,6 +20,7 @@ from hpc_warden_cli import screening
 from hpc_warden_cli.narrowing import hides_clusters, may_own
 from hpc_warden_cli.options import UNREAD, Options, Stop
 from hpc_warden_cli.scope import Scope
+from hpc_warden_cli.unread import place_of
 from hpc_warden_cli.upgrade import again, batch
 from hpc_warden_cli.walk import Walk
 
@@ -77,7 +78,7 @@ def _environments(warden: Warden, target: Target) -> _Listed:
 
 
 def _words(gap: Unread) -> str:
-    return f"{' '.join(filter(None, (gap.account, gap.region, gap.platform, gap.section)))} ({gap.reason})"
+    return f"{place_of(gap)} ({gap.reason})"
 
 
 def _owned(warden: Warden, scope: Scope, name: str, found: Iterable[Named]) -> list[Named]:

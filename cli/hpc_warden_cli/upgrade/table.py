@@ -26,14 +26,8 @@ _NAME = upgrades.COLUMNS[0]
 def show(report: Report, options: Options, scope: Scope, form: str) -> None:
     if form == "json":
         whole = document.public(report)
-        output.write(
-            json.dumps(
-                {key: whole[key] for key in ("schema", "generated_at", "version", "policy", "upgrades", "unread")},
-                indent=1,
-            )
-            + "\n",
-            None,
-        )
+        fields = {key: whole[key] for key in ("schema", "generated_at", "version", "policy", "upgrades", "unread")}
+        output.write(json.dumps(fields, indent=1) + "\n", None)
         return
     console, rows = output.console(), upgrades.rows(report.clusters)
     # It has no --verbose, since its table is one row for each cluster whatever their number.

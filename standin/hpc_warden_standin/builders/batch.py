@@ -26,12 +26,13 @@ _CONTAINER = {
 
 def _default_image(site: "Site", image_type: str) -> str:
     """Named as AWS names the image of that type."""
-    system, gpu = "al2023" if "AL2023" in image_type else "amzn2", image_type.endswith("_NVIDIA")
-    if image_type.startswith("EKS"):
-        new = f"node-al2023-x86_64-{'nvidia' if gpu else 'standard'}"
-        name = f"amazon-eks-{new if system == 'al2023' else 'gpu-node' if gpu else 'node'}-{NEWEST}-v20261201"
+    is_al2023, gpu = "AL2023" in image_type, image_type.endswith("_NVIDIA")
+    if not image_type.startswith("EKS"):
+        name = f"{'al2023' if is_al2023 else 'amzn2'}-ami-ecs-{'gpu-' if gpu else ''}hvm-2.0.20261201-x86_64"
+    elif is_al2023:
+        name = f"amazon-eks-node-al2023-x86_64-{'nvidia' if gpu else 'standard'}-{NEWEST}-v20261201"
     else:
-        name = f"{system}-ami-ecs-{'gpu-' if gpu else ''}hvm-2.0.20261201-x86_64"
+        name = f"amazon-eks-{'gpu-node' if gpu else 'node'}-{NEWEST}-v20261201"
     return site.image(name, amazon=True)
 
 

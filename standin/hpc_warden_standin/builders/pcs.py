@@ -228,11 +228,7 @@ class PcsGroup(PcsPart):
     @property
     def image(self) -> str:
         """The AMI that a node launched now would run."""
-        if "amiId" in self.record:
-            return str(self.record["amiId"])
-        template = self.record["customLaunchTemplate"]
-        version = self.site.services.ec2.template_version(template["id"], template["version"])
-        return str(version["LaunchTemplateData"]["ImageId"])
+        return str(self.record["amiId"] if "amiId" in self.record else self.template["ImageId"])
 
     @property
     def nodes(self) -> list[Node]:

@@ -239,8 +239,7 @@ class Site:
         stack = next((stack for stack in stacks if stack.name == name), None) or self.stack(name)
         logical_id = f"{kind.rpartition(':')[2]}{len(stack.resources)}"
         stack.resource(logical_id, kind, physical_id)
-        names = {"stack-name": name, "stack-id": stack.id, "logical-id": logical_id}
-        return {f"aws:cloudformation:{key}": value for key, value in names.items()}
+        return stack.system_tags_for(logical_id)
 
     def bucket(self, name: str) -> str:
         """A versioned bucket, made unless it exists."""

@@ -188,9 +188,12 @@ class Storage:
             return given | (declared or {})
         return tags | {key: value for key, value in given.items() if key.startswith(("parallelcluster:", "aws:"))}
 
-    def _own(self, cluster: ParallelCluster, logical_id: str, kind: str, physical_id: str, doomed: str | None) -> None:
+    def _own(
+        self, cluster: ParallelCluster, logical_id: str, kind: str, physical_id: str, to_delete: str | None
+    ) -> None:
+        """Adds a resource to the cluster's stack. `to_delete` is the id to delete along with the cluster, if any."""
         cluster.stack.resource(logical_id, kind, physical_id)
-        cluster.deleted_with_it += [doomed] if doomed else []
+        cluster.deleted_with_it += [to_delete] if to_delete else []
 
     def _share(self, cluster: ParallelCluster, kind: str, output: str, ids: list[str], settings: Json) -> None:
         entries, outputs = cluster.config.setdefault("SharedStorage", []), cluster.stack.outputs

@@ -42,8 +42,11 @@ class Stack:
 
     def tags_for(self, logical_id: str) -> Tags:
         """What CloudFormation puts on a resource, beside the tags in its template."""
+        return self.tags | self.system_tags_for(logical_id)
+
+    def system_tags_for(self, logical_id: str) -> Tags:
         names = {"stack-name": self.name, "stack-id": self.id, "logical-id": logical_id}
-        return self.tags | {f"aws:cloudformation:{key}": value for key, value in names.items()}
+        return {f"aws:cloudformation:{key}": value for key, value in names.items()}
 
     def _log(self, logical_id: str, kind: str, physical_id: str, status: str, reason: str | None) -> Json:
         entry = {

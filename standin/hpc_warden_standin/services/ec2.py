@@ -309,10 +309,7 @@ class Ec2(Service):
         return self._unpaged(params, "pg-", "PlacementGroup", {"group-name": "GroupName", "state": "State"}, "GroupId")
 
     def _unpaged(self, params: Json, prefix: str, noun: str, fields: dict[str, str], id_member: str) -> Json:
-        names = self._named(params, f"{id_member}s") or [name for name in self.records if name.startswith(prefix)]
-        getters = {name: itemgetter(member) for name, member in fields.items()}
-        records = (self.records[name] for name in names)
-        return {f"{noun}s": list(matching(records, params, getters, lambda record: self.tags[record[id_member]]))}
+        return {f"{noun}s": list(self._select(params, prefix, fields, id_member))}
 
     def describe_security_groups(self, params: Json) -> Json:
         fields = {"group-id": "GroupId", "group-name": "GroupName"}
@@ -332,8 +329,7 @@ class Ec2(Service):
         name = params.get("LaunchTemplateName")
         if not name and "LaunchTemplateId" not in params:
             return self._versions_of_every_template(params)
-        named = (key for key, record in self.records.items() if name and record.get("LaunchTemplateName") == name)
-        template = params.get("LaunchTemplateId") or next(named, None)
+        template = params.get("LaunchTemplateId") or self.template_named(name or "")
         if template is None:
             raise Refusal("InvalidLaunchTemplateName.NotFoundException", f"Launch template {name} does not exist.")
         self.require([template])
@@ -382,16 +378,18 @@ class Ec2(Service):
         id_member: str = "",
     ) -> Json:
         id_member = id_member or f"{noun}Id"
-
-        def rows() -> Iterable[Json]:
-            names = self._named(params, f"{id_member}s") or [name for name in self.records if name.startswith(prefix)]
-            getters = {name: itemgetter(member) for name, member in fields.items()}
-            records = filter(shown, (self.records[name] for name in names))
-            return matching(records, params, getters, lambda record: self.tags[record[id_member]])
-
-        found, token = self._page(rows, params)
+        found, token = self._page(lambda: self._select(params, prefix, fields, id_member, shown), params)
         tagged = [record | {"Tags": tag_list(self.tags[record[id_member]]) or None} for record in found]
         return {f"{noun}s": tagged, "NextToken": token}
+
+    def _select(
+        self, params: Json, prefix: str, fields: dict[str, str], id_member: str, shown: Callable[[Json], bool] = bool
+    ) -> Iterable[Json]:
+        """The records that the request's ids and filters pick. `fields` has the member that each filter tests."""
+        names = self._named(params, f"{id_member}s") or [name for name in self.records if name.startswith(prefix)]
+        getters = {name: itemgetter(member) for name, member in fields.items()}
+        records = filter(shown, (self.records[name] for name in names))
+        return matching(records, params, getters, lambda record: self.tags[record[id_member]])
 
     def _named(self, params: Json, member: str) -> list[str]:
         names: list[str] = params.get(member, [])

@@ -12,7 +12,7 @@ from hpc_warden.text import counted, listed
 from hpc_warden_cli.options import Stop
 from hpc_warden_cli.upgrade import groups
 from hpc_warden_cli.upgrade.batch import blue_green, in_place, load
-from hpc_warden_cli.upgrade.groups import Route
+from hpc_warden_cli.upgrade.groups import GuideBuilder
 from hpc_warden_cli.upgrade.guide import Guide, Request
 
 NAME = names.NAME
@@ -30,63 +30,65 @@ def guide(request: Request) -> Guide:
     context = request.context
     environments = {each.compute_environment_name: each for each in context.need(ENVIRONMENTS)}
     behind = upgrading.lags_of(context, request.findings)
-    route = Route(unread=groups.unread(context, api.QUEUE_RECORDS.section))
+    builder = GuideBuilder(unread=groups.unread(context, api.QUEUE_RECORDS.section))
     if not request.group:
-        return _overview(route, request, behind)
+        return _overview(builder, request, behind)
     if request.group not in environments:
         raise Stop(f"{request.group} has just been deleted")
-    return _one(route, request, environments[request.group], behind)
+    return _one(builder, request, environments[request.group], behind)
 
 
-def _overview(route: Route, request: Request, behind: list[Lag]) -> Guide:
+def _overview(builder: GuideBuilder, request: Request, behind: list[Lag]) -> Guide:
     """A step for each environment, which leads to its own guide."""
     context = request.context
     for lag in behind:
         run = upgrade_command(context.target, lag.resource)
-        route.do(lag.next_step, f"{groups.why(lag)} {_cost(route, request, lag)}", run)
+        builder.do(lag.next_step, f"{groups.why(lag)} {_cost(builder, request, lag)}", run)
     for group in context.peek(GROUPS):
         is_behind = any(lag.resource == group.name for lag in behind)
         if not (group.enabled or is_behind) and updates.queues_of(context, group.name):
             last = upgrade_command(context.target, group.name)
-            route.warnings.append(f"{group.name} is DISABLED. If that was for its upgrade, {last} gives the last step.")
+            builder.warnings.append(
+                f"{group.name} is DISABLED. If that was for its upgrade, {last} gives the last step."
+            )
     standing = upgrading.upgrade(context, request.findings)
     count = len({lag.resource for lag in behind})
     summary = f"{counted(count, 'compute environment')} to upgrade. Give the name of one for its commands."
     others = lags.others(request.findings, behind)
-    return route.guide(standing.version, standing.target, summary if behind else "", others)
+    return builder.guide(standing.version, standing.target, summary if behind else "", others)
 
 
-def _cost(route: Route, request: Request, lag: Lag) -> str:
+def _cost(builder: GuideBuilder, request: Request, lag: Lag) -> str:
     if not isinstance(lag, ImageLag):
         return "That affects every workload on the EKS cluster."
-    now = load.of(route, request, lag.environment).words
+    now = load.of(builder, request, lag.environment).words
     if lag.obstacle:
         return f"Batch cannot update it in place, because {lag.obstacle}. The swap ends no job. {now}"
     return f"Once it is idle, the update ends no job. {now}"
 
 
-def _one(route: Route, request: Request, environment: Environment, everything: list[Lag]) -> Guide:
+def _one(builder: GuideBuilder, request: Request, environment: Environment, everything: list[Lag]) -> Guide:
     context, name = request.context, environment.compute_environment_name
     behind = [lag for lag in everything if lag.resource == name]
     if environment.status in ("CREATING", "UPDATING", "DELETING"):
-        route.wait(f"Wait for Batch: {name} is {environment.status}")
+        builder.wait(f"Wait for Batch: {name} is {environment.status}")
     for lag in behind:
         if isinstance(lag, KubernetesLag):
-            groups.upgrade_kubernetes(route, context, lag, _EKS_NODES)
+            groups.upgrade_kubernetes(builder, context, lag, _EKS_NODES)
         elif isinstance(lag, ImageLag) and lag.obstacle:
             blue_green.add_steps(
-                route, request, lag, {each.resource for each in everything if isinstance(each, ImageLag)}
+                builder, request, lag, {each.resource for each in everything if isinstance(each, ImageLag)}
             )
         elif isinstance(lag, ImageLag):
-            in_place.add_steps(route, request, lag)
+            in_place.add_steps(builder, request, lag)
     if not behind and environment.state == "DISABLED" and updates.queues_of(context, name):
-        in_place.enable(route, context, environment)
+        in_place.enable(builder, context, environment)
     others = [each for each in lags.others(request.findings, behind) if each.resource == name]
     if behind:
-        return route.guide(behind[0].version, behind[0].target, _summary(behind), others)
+        return builder.guide(behind[0].version, behind[0].target, _summary(behind), others)
     queues = listed([queue.name for queue in updates.queues_of(context, name)])
-    summary = f"No upgrade is due, but it is not ready for the jobs of its queues ({queues})." if route.steps else ""
-    return route.guide(upgrading.version_of(context, [environment]), "", summary, others)
+    summary = f"No upgrade is due, but it is not ready for the jobs of its queues ({queues})." if builder.steps else ""
+    return builder.guide(upgrading.version_of(context, [environment]), "", summary, others)
 
 
 def _summary(behind: list[Lag]) -> str:

@@ -9,7 +9,7 @@ from hpc_warden.platforms.batch.upgrading import ImageLag
 from hpc_warden.rules.commands import Value
 from hpc_warden.text import listed
 from hpc_warden_cli.upgrade import groups
-from hpc_warden_cli.upgrade.groups import Route
+from hpc_warden_cli.upgrade.groups import GuideBuilder
 from hpc_warden_cli.upgrade.guide import Request
 
 LATEST = "updateToLatestImageVersion"
@@ -18,21 +18,21 @@ NO_TERRAFORM = "Terraform does not manage it. If it does, make the change there.
 _NOT_ON_AL2023 = ("a1", "p3", "g3")
 
 
-def settings(route: Route, request: Request, lag: ImageLag) -> dict[str, Value]:
-    """Members of computeResources. What they cannot do is added to the route's blockers."""
+def settings(builder: GuideBuilder, request: Request, lag: ImageLag) -> dict[str, Value]:
+    """Members of computeResources. What they cannot do is added to the guide's blockers."""
     context, environment = request.context, lag.environment
     if lag.goal in ("latest image", "new instances"):
         return {LATEST: True}
     if lag.goal == "AL2023":
         if unfit := [each for each in environment.compute_resources.instance_types if family(each) in _NOT_ON_AL2023]:
-            route.blockers.append(f"Replace {listed(unfit)} first, which AL2023 does not support.")
+            builder.blockers.append(f"Replace {listed(unfit)} first, which AL2023 does not support.")
         return {"ec2Configuration": _on_al2023(environment), LATEST: True}
     is_approved = lag.goal == "approved AMI"
     by_hand, found = updates.ami_settings(context, environment, lag.target if is_approved else updates.CHOSEN_AMI)
     if by_hand:
-        route.blockers.append(f"{by_hand} {updates.what_a_change_takes(environment)}")
+        builder.blockers.append(f"{by_hand} {updates.what_a_change_takes(environment)}")
     if is_approved:
-        groups.vet(route, request, lag.resource, lag.target)
+        groups.vet(builder, request, lag.resource, lag.target)
     return found
 
 
@@ -48,7 +48,8 @@ def _on_al2023(environment: Environment) -> list[Value]:
 
 def _default_choices(environment: Environment) -> list[ImageChoice]:
     kind, types = environment.container_orchestration_type, environment.compute_resources.instance_types
-    return [ImageChoice(f"{kind}_AL2"), *([ImageChoice(f"{kind}_AL2_NVIDIA")] * any(map(has_nvidia_gpu, types)))]
+    for_gpus = [ImageChoice(f"{kind}_AL2_NVIDIA")] if any(map(has_nvidia_gpu, types)) else []
+    return [ImageChoice(f"{kind}_AL2"), *for_gpus]
 
 
 def notes(lag: ImageLag) -> list[str]:
@@ -65,12 +66,12 @@ def to_confirm(lag: ImageLag) -> list[str]:
     return ["Its launch template's user data works on AL2023, with dnf and IMDSv2."] if has_user_data else []
 
 
-def stack_of(route: Route, request: Request, arn: str) -> str:
-    """The one that would undo a change made by hand. If that cannot be read, it is added to the route."""
+def stack_of(builder: GuideBuilder, request: Request, arn: str) -> str:
+    """The stack that owns it, and would undo a change made by hand. A failed read is noted in the guide."""
     if request.context.declared.override_stacks:
         return ""
     try:
         return stacks.owner(request.aws, arn)
     except READ_ERRORS as error:
-        route.unread.append(f"whether a stack owns {arn}: {explain(error)}")
+        builder.unread.append(f"whether a stack owns {arn}: {explain(error)}")
         return ""

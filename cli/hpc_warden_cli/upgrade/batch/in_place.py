@@ -11,45 +11,45 @@ from hpc_warden.rules.checks import Context
 from hpc_warden.rules.commands import Chosen, Value
 from hpc_warden.text import counted, listed
 from hpc_warden_cli.upgrade.batch import change, load
-from hpc_warden_cli.upgrade.groups import Route
+from hpc_warden_cli.upgrade.groups import GuideBuilder
 from hpc_warden_cli.upgrade.guide import Request
 
 # The longest that Batch allows, for a job that starts between our read and the update.
 _GRACE: dict[str, Value] = {"terminateJobsOnUpdate": False, "jobExecutionTimeoutMinutes": 7200}
 
 
-def add_steps(route: Route, request: Request, lag: ImageLag) -> None:
+def add_steps(builder: GuideBuilder, request: Request, lag: ImageLag) -> None:
     context, environment, name = request.context, lag.environment, lag.resource
     arn, is_disabled = environment.compute_environment_arn, environment.state == "DISABLED"
-    settings = change.settings(route, request, lag)
-    stack, now = change.stack_of(route, request, arn), load.of(route, request, environment)
+    settings = change.settings(builder, request, lag)
+    stack, now = change.stack_of(builder, request, arn), load.of(builder, request, environment)
     if is_disabled:
-        route.done(f"Stop new jobs on {name}")
+        builder.done(f"Stop new jobs on {name}")
     elif not now.is_idle:
         disable = updates.update(context.target, arn, state="DISABLED")
-        route.do(f"Stop new jobs on {name}", f"Running jobs go on. {_stalled(context, name)}".strip(), disable)
+        builder.do(f"Stop new jobs on {name}", f"Running jobs go on. {_stalled(context, name)}".strip(), disable)
     if not now.is_idle:
-        route.wait("Wait for its jobs to end", now.words)
+        builder.wait("Wait for its jobs to end", now.words)
 
     text = [now.words if now.is_idle else "", _harm(environment), *change.notes(lag)]
     confirm = [*now.confirm, *change.to_confirm(lag)]
     if stack:
         edit: Value = {"ComputeResources": settings, "UpdatePolicy": _GRACE, "ReplaceComputeEnvironment": False}
         text.insert(0, f"Merge `{json.dumps(_properties(edit))}` into its properties, and update the stack.")
-        route.do(f"Update {name} in stack {stack}, which owns it", " ".join(filter(None, text)), "", confirm)
+        builder.do(f"Update {name} in stack {stack}, which owns it", " ".join(filter(None, text)), "", confirm)
     else:
         text.append("If Batch refuses that while it is disabled, enable it first." if is_disabled else "")
         run = updates.update(context.target, arn, compute_resources=settings, update_policy=_GRACE)
-        route.do(f"Update {name} in place", " ".join(filter(None, text)), run, [*confirm, change.NO_TERRAFORM])
+        builder.do(f"Update {name} in place", " ".join(filter(None, text)), run, [*confirm, change.NO_TERRAFORM])
     if is_disabled or not now.is_idle:
-        enable(route, context, environment)
+        enable(builder, context, environment)
 
 
-def enable(route: Route, context: Context, environment: Environment) -> None:
+def enable(builder: GuideBuilder, context: Context, environment: Environment) -> None:
     name = environment.compute_environment_name
     run = updates.update(context.target, environment.compute_environment_arn, state="ENABLED")
     confirm = [f"{name} was disabled for its upgrade, and for no other reason."]
-    route.do(f"Let {name} take jobs again", "That replaces no instance.", run, confirm)
+    builder.do(f"Let {name} take jobs again", "That replaces no instance.", run, confirm)
 
 
 def _stalled(context: Context, name: str) -> str:

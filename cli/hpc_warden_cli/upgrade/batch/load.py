@@ -10,7 +10,7 @@ from hpc_warden.platforms.batch.backlogs import PENDING
 from hpc_warden.platforms.batch.hosts import HOSTS
 from hpc_warden.platforms.batch.job_records import MOST_JOBS, list_jobs
 from hpc_warden.text import counted
-from hpc_warden_cli.upgrade.groups import Route
+from hpc_warden_cli.upgrade.groups import GuideBuilder
 from hpc_warden_cli.upgrade.guide import Request
 
 
@@ -25,32 +25,32 @@ class Load(Struct, frozen=True):
 _UNKNOWN = Load(False, "Whether jobs run on it is unknown.")
 
 
-def of(route: Route, request: Request, environment: Environment) -> Load:
-    """What cannot be read is added to the route."""
+def of(builder: GuideBuilder, request: Request, environment: Environment) -> Load:
+    """What cannot be read is added to the guide."""
     name, context = environment.compute_environment_name, request.context
     if environment.container_orchestration_type == "EKS":
-        return _of_its_queues(route, request, environment)
+        return _of_its_queues(builder, request, environment)
     if not context.was_read(HOSTS):
         return _UNKNOWN
     counts = [host.tasks for host in context.peek(HOSTS).get(name, {}).values()]
     if None in counts:
-        route.unread.append(f"the jobs on {name}: ECS gives no count for one of its instances")
+        builder.unread.append(f"the jobs on {name}: ECS gives no count for one of its instances")
         return _UNKNOWN
     if busy := list(filter(None, counts)):
         return Load(False, f"It runs {counted(sum(busy), 'job')} now, on {counted(len(busy), 'instance')}.")
     return Load(True, "No job runs on it now.")
 
 
-def _of_its_queues(route: Route, request: Request, environment: Environment) -> Load:
+def _of_its_queues(builder: GuideBuilder, request: Request, environment: Environment) -> Load:
     """On EKS there is no ECS cluster to ask, and a job does not say which environment it runs on."""
     context, name = request.context, environment.compute_environment_name
     if not context.was_read(PENDING):
-        route.unread.append(f"the jobs on {name}: {context.unread.get(PENDING.section, 'its queues were not read')}")
+        builder.unread.append(f"the jobs on {name}: {context.unread.get(PENDING.section, 'its queues were not read')}")
         return _UNKNOWN
     try:
         counts = {queue: _under_way(request, queue) for queue in updates.queues_of(context, name)}
     except READ_ERRORS as error:
-        route.unread.append(f"the jobs on {name}: {explain(error)}")
+        builder.unread.append(f"the jobs on {name}: {explain(error)}")
         return _UNKNOWN
     confirm = (f"No job's pod still runs on the nodes of {name}, which only Kubernetes shows.",)
     if not any(counts.values()):

@@ -29,7 +29,7 @@ class Store(Struct, frozen=True, kw_only=True):
     kind: str
     fate: Fate
     is_destroyed: bool
-    """By the deletion of the cluster, if that runs this config."""
+    """Whether deleting the cluster destroys it, assuming that the cluster runs this config."""
     ids: tuple[str, ...] = ()
     size: str = ""
     security_group: str = ""
@@ -64,7 +64,8 @@ def declared(settings: Settings, source: Version | None) -> list[Store]:
 
 def _store(at: int, entry: SharedStorage, source: Version | None) -> Store:
     settings = entry.settings
-    kind, id_ = "Raid" if settings.raid else entry.storage_type, settings.file_system_id or settings.volume_id
+    kind = "Raid" if settings.raid else entry.storage_type
+    id_ = settings.file_system_id or settings.volume_id
     has_no_policy = entry.storage_type != "Ebs" and source is not None and source < Version("3.3")
     is_retained = settings.deletion_policy == "Retain" and not has_no_policy
     fate: Fate = "retainable"
@@ -74,7 +75,8 @@ def _store(at: int, entry: SharedStorage, source: Version | None) -> Store:
         fate = "to copy"
     elif is_retained:
         fate = "retained"
-    is_destroyed, ids = fate != "external" and not is_retained, (id_,) if id_ else ()
+    is_destroyed = fate != "external" and not is_retained
+    ids = (id_,) if id_ else ()
     return Store(
         at=at, entry=entry, kind=kind, fate=fate, is_destroyed=is_destroyed, ids=ids, size=_declared_size(entry)
     )

@@ -46,6 +46,13 @@ def _keeps_root_volume(move: Move) -> bool:
     return is_false(move.settings.head_node.local_storage.root_volume.get("DeleteOnTermination", ""))
 
 
+def _about_root_volume(move: Move) -> str:
+    if move.live:
+        return move.live.root_volume or "id not read"
+    declared = number(move.settings.head_node.local_storage.root_volume.get("Size", ""))
+    return f"{declared} GiB" if declared else ""
+
+
 def destroyed(move: Move) -> list[str]:
     head, live = move.settings.head_node, move.live
     home = ", which holds `/home`" if _has_own_home(move) else ""
@@ -55,8 +62,7 @@ def destroyed(move: Move) -> list[str]:
         points.append(f"the cluster's internal EFS file system{home}{known}")
         home = ""
     if not _keeps_root_volume(move):
-        declared = number(head.local_storage.root_volume.get("Size", ""))
-        known = (live.root_volume or "id not read") if live else f"{declared} GiB" if declared else ""
+        known = _about_root_volume(move)
         points.append(f"the head node's root volume{home}{f': {known}' if known else ''}")
     if move.settings.additional_resources:
         points.append("all that its `AdditionalResources` template made and does not retain, which was not read")

@@ -10,7 +10,7 @@ from hpc_warden.text import digest
 
 
 def ages(reading: Reading, groups: Iterable[Group]) -> dict[str, float]:
-    """By id, for those that have a running node: how long each has been there, at the least."""
+    """By id, for each group that has a running node: a lower bound on its age, in seconds."""
     launches: dict[str, float] = {}
     for node in reading.need(NODES):
         if node.running:
@@ -25,7 +25,7 @@ def ages(reading: Reading, groups: Iterable[Group]) -> dict[str, float]:
 def hourly(
     reading: Reading, ages: dict[str, float], ask: Callable[[Collection[str]], dict[str, Activity]]
 ) -> dict[str, Activity]:
-    """Asks only about those that are old enough to be idle, and at once when there is another."""
+    """Asks only about the groups that are old enough to be idle: each hour, or at once if that set changes."""
     unknown = dict.fromkeys(ages, Activity())
     if not (old := [id_ for id_, age in ages.items() if age >= IDLE_NODE_SECONDS]):
         return unknown

@@ -20,7 +20,7 @@ class Mention(Struct, frozen=True):
 
     name: str
     kind: AssetKind | None = None
-    """Where the evidence tells. Without it, the name must be an id."""
+    """None if the evidence does not say. The name must then be an id, whose prefix tells the kind."""
     made: bool = False
     """The cluster's own stack made it."""
 
@@ -28,16 +28,16 @@ class Mention(Struct, frozen=True):
         return self.kind is kind if self.kind else self.name.startswith(kind.prefixes)
 
 
-class Unseen(Struct, frozen=True):
-    """What the cluster may use without any evidence of it."""
+class Unexamined(Struct, frozen=True):
+    """Storage that the cluster may use, and that no API shows."""
 
     what: str
 
 
-Clue = Mention | Unseen
+Clue = Mention | Unexamined
 
-SCRIPTED = Unseen("file systems that an AMI or a script mounts")
-CLAIMED = Unseen("storage that Kubernetes mounts")
+SCRIPT_MOUNTS = Unexamined("file systems that an AMI or a script mounts")
+KUBERNETES_MOUNTS = Unexamined("storage that Kubernetes mounts")
 
 _CLUES: Fact[tuple[Clue, ...]] = Fact("storage", ())
 _FOUND: Fact[dict[str, Asset]] = Fact("storage", {})
@@ -56,7 +56,7 @@ def of_template(data: TemplateData) -> Iterator[Mention]:
 
 
 def _of_nodes(reading: Reading) -> Iterator[Mention]:
-    # A glance reads no nodes. What only they show is in use, and is never written.
+    # A brief read leaves out the nodes. That is safe: storage that only they show is never the cluster's own to tag.
     for placed in () if reading.depth.brief else reading.use(INSTANCES):
         if placed.instance.alive:
             yield from map(Mention, filter(None, [*placed.instance.borrowed, placed.instance.reservation]))
@@ -105,7 +105,7 @@ def _assets(reading: Reading) -> tuple[Asset, ...]:
 
 
 def _unexamined(reading: Reading) -> tuple[str, ...]:
-    unseen = [clue.what for clue in reading.use(_CLUES) if isinstance(clue, Unseen)]
+    unseen = [clue.what for clue in reading.use(_CLUES) if isinstance(clue, Unexamined)]
     found = reading.use(_FOUND)
     why = "is not in this account and region" if reading.complete else "could not be looked up"
     far = [kind for kind in asset_kinds() if kind.may_be_elsewhere]

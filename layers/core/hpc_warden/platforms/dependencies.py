@@ -28,7 +28,7 @@ class Lookup(Struct, frozen=True):
     find: Callable[[Aws, Sequence[str]], dict[str, Condition]]
     batch: int = FILTER_VALUES
     required: bool = False
-    """No finding closes unless this was read: one that is stored without its terms may be about any of these kinds."""
+    """No finding closes unless this was read, because a stored finding may not say which dependency it is about."""
 
 
 def one_by_one(section: str, kind: Kind, find: Callable[[Aws, str], Condition], *, required: bool = False) -> Lookup:

@@ -27,7 +27,7 @@ UNREAD = Rule(
 LOGS_OFF = Rule(
     "coverage.logs-off",
     "info",
-    "A cluster does not deliver its scaling or job-completion log to CloudWatch Logs.",
+    "A cluster does not deliver its scaling or job-completion log, as JSON, to CloudWatch Logs in its own region.",
     "Launch failures and failed jobs change no status, so without those logs most go unseen.",
 )
 UNMATCHED = Rule(

@@ -7,7 +7,7 @@ from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.launch_templates import template_version
 from hpc_warden.kinds import efs
 from hpc_warden.model.spend import storage_ids
-from hpc_warden.platforms.assets import CLAIMED, SCRIPTED, Clue, Mention, Unseen, of_template
+from hpc_warden.platforms.assets import KUBERNETES_MOUNTS, SCRIPT_MOUNTS, Clue, Mention, Unexamined, of_template
 from hpc_warden.platforms.batch.api import ENVIRONMENTS, Template
 from hpc_warden.platforms.batch.definitions import REVISIONS
 from hpc_warden.reading import Reading
@@ -18,7 +18,7 @@ _REMEMBERED = "definitions mount "
 
 def evidence(reading: Reading, replies: dict[str, Any]) -> Iterator[Clue]:
     for name in _of_definitions(reading):
-        yield Unseen("the S3 file systems that jobs mount") if name == _S3_FILES else Mention(name, efs.KIND)
+        yield Unexamined("the S3 file systems that jobs mount") if name == _S3_FILES else Mention(name, efs.KIND)
     aws = reading.aws.remembering(replies)
     for environment in reading.use(ENVIRONMENTS):
         template = environment.compute_resources.launch_template
@@ -26,9 +26,9 @@ def evidence(reading: Reading, replies: dict[str, Any]) -> Iterator[Clue]:
             for choice in (template, *template.overrides):
                 yield from reading.attempt(_of_template, aws, choice) or ()
         if environment.compute_resources.has_instances or environment.type == "UNMANAGED":
-            yield SCRIPTED
+            yield SCRIPT_MOUNTS
         if environment.container_orchestration_type == "EKS":
-            yield CLAIMED
+            yield KUBERNETES_MOUNTS
 
 
 def _of_template(aws: Aws, template: Template) -> list[Mention]:

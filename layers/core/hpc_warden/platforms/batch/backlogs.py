@@ -81,8 +81,8 @@ class _Waiting(Struct, frozen=True):
 
     def backlog(self) -> Backlog:
         runnable = self._having("RUNNABLE", MOST_JOBS)
-        singles = [job for job in runnable if ":" not in job.job_id]
-        with_tasks = {job.job_id.partition(":")[0] for job in runnable if ":" in job.job_id}
+        singles = [job for job in runnable if not job.is_task]
+        with_tasks = {job.parent_id for job in runnable if job.is_task}
         others = self._arrays_that_may_have("RUNNABLE")[MOST_ARRAYS:]
         with_tasks |= {array.job_id for array in others if array.tasks}
         return structs.replace(
@@ -124,7 +124,7 @@ class _Waiting(Struct, frozen=True):
         return [*self.queue.having(status, most), *tasks]
 
     def _arrays_that_may_have(self, status: str) -> list[Job]:
-        return [array for array in self.arrays if not array.tasks or status in array.tasks]
+        return [array for array in self.arrays if array.may_have_tasks(status)]
 
     def _is_overdue(self, job: Job) -> bool:
         since = job.scheduled_at or job.created_at
@@ -138,4 +138,4 @@ class _Waiting(Struct, frozen=True):
 
 def _ids(jobs: list[Job]) -> tuple[str, ...]:
     """An array counts as one job."""
-    return tuple(dict.fromkeys(job.job_id.partition(":")[0] for job in jobs))
+    return tuple(dict.fromkeys(job.parent_id for job in jobs))

@@ -50,7 +50,7 @@ def joining(situation: Situation) -> Iterator[Wait]:
 
 
 def _late(context: Context, wait: Wait, nodes: list[Node]) -> dict[str, float]:
-    """By node: since when it, or those before it, should have joined. One scan can only go by its launch."""
+    """The overdue nodes, each with when its wait began. A single scan has no timers, and uses the launch time."""
     times = waits.started(context, joining, wait) or {node.id: node.launched_at for node in nodes}
     if "" in times:
         times = {node.id: times[""] for node in nodes}

@@ -55,6 +55,15 @@ class Job(Camel):
     array_properties: Array | None = None
 
     @property
+    def is_task(self) -> bool:
+        return ":" in self.job_id
+
+    @property
+    def parent_id(self) -> str:
+        """For a task, the id of its array. For any other job, its own."""
+        return self.job_id.partition(":")[0]
+
+    @property
     def has_ended(self) -> bool:
         return self.status in ("SUCCEEDED", "FAILED")
 
@@ -64,7 +73,8 @@ class Job(Camel):
         return (self.stopped_at or self.created_at) / 1000
 
     @property
-    def was_called_off(self) -> bool:
+    def was_cancelled(self) -> bool:
+        """By CancelJob or by TerminateJob."""
         return self.is_cancelled or self.is_terminated
 
     @property
@@ -72,6 +82,10 @@ class Job(Camel):
         """The statuses that an array's tasks are in. Empty if Batch does not say."""
         counts = self.array_properties.status_summary if self.array_properties else {}
         return {status for status, count in counts.items() if count}
+
+    def may_have_tasks(self, status: str) -> bool:
+        """For an array. Also true if Batch does not say which statuses its tasks are in."""
+        return not self.tasks or status in self.tasks
 
     @property
     def cause(self) -> str:
@@ -108,10 +122,10 @@ def failure(job: Job, queue: str, at: float) -> Occurrence | None:
     job_id, array = quoted(job.job_id, 100), job.array_properties
     is_task = ":" in job_id
     # A multi-node job ends as its main node does, and is reported itself.
-    if "#" in job_id or (is_task and job.was_called_off):
+    if "#" in job_id or (is_task and job.was_cancelled):
         return None
     found = Occurrence(id=f"job {job_id}", kind="job", at=at, resource=queue, cause=job.cause, subject=job_id)
-    if job.was_called_off:
+    if job.was_cancelled:
         # Any job may be an array whose tasks carry no flag. Under an id of its own, no later report replaces it.
         return structs.replace(found, id=f"cancelled {job_id}", count=0)
     if array and array.size and not is_task:

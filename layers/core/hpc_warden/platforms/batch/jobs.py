@@ -59,10 +59,8 @@ def _failed_in(reading: Reading, queue: QueueJobs) -> list[Occurrence]:
     recent = (job for job in queue.each("FAILED") if reading.now - job.ended_at <= WINDOW_SECONDS)
     failures = [failure(job, queue.name, job.ended_at) for job in recent]
     # The tasks of a cancelled array fail before the array does.
-    called_off = (
-        job for job in reading.peek(PENDING).get(queue.name, ()) if job.array_properties and job.was_called_off
-    )
-    failures += [failure(job, queue.name, reading.now) for job in called_off]
+    cancelled = (job for job in reading.peek(PENDING).get(queue.name, ()) if job.array_properties and job.was_cancelled)
+    failures += [failure(job, queue.name, reading.now) for job in cancelled]
     found = [each for each in failures if each]
     # An array's own reason says only that a task failed.
     latest_arrays = sorted((each for each in found if each.cause == ARRAY_TASKS), key=lambda each: -each.at)

@@ -61,8 +61,9 @@ def read(reading: Reading) -> LongJobs:
     found = [read.get(queue.name) or LongJobs(unseen=(queue.name,)) for queue in queues]
     if reading.complete:
         reading.put_off(HOURLY)
-    jobs, unseen = (job for each in found for job in each.jobs), (name for each in found for name in each.unseen)
-    return LongJobs(tuple(jobs), tuple(unseen), is_by_queue=True)
+    jobs = tuple(job for each in found for job in each.jobs)
+    unseen = tuple(name for each in found for name in each.unseen)
+    return LongJobs(jobs, unseen, is_by_queue=True)
 
 
 def _in_queue(reading: Reading, queue: QueueJobs) -> LongJobs:
@@ -75,7 +76,7 @@ def _in_queue(reading: Reading, queue: QueueJobs) -> LongJobs:
     is_whole = len(running) < _MOST_RUNNING and queue.cut_short.isdisjoint(["RUNNING", "PENDING"])
     # A queue's listing leaves out the tasks of its arrays.
     arrays = [job for job in pending if job.array_properties and is_old(job.created_at)]
-    arrays = [array for array in arrays if not array.tasks or "RUNNING" in array.tasks]
+    arrays = [array for array in arrays if array.may_have_tasks("RUNNING")]
     for array in arrays[:MOST_ARRAYS]:
         tasks = list_jobs(aws, "RUNNING", PAGE, arrayJobId=array.job_id)
         running, is_whole = [*running, *tasks], is_whole and len(tasks) < PAGE

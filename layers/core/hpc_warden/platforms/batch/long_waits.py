@@ -92,7 +92,7 @@ def read(reading: Reading) -> dict[str, _Waits]:
 def _older(reading: Reading, jobs: list[Job], seconds: float) -> list[Job]:
     """A cancelled job keeps its status until it reaches the head of the queue, or its dependencies end."""
     latest = (reading.now - seconds) * 1000
-    return [job for job in jobs if 0 < job.created_at <= latest and not job.was_called_off]
+    return [job for job in jobs if 0 < job.created_at <= latest and not job.was_cancelled]
 
 
 def _term(status: str, job: Job) -> str:
@@ -153,7 +153,7 @@ def _waits(reading: Reading, queue: QueueJobs, backlog: Backlog, pending: list[J
 
 
 def _runnable(reading: Reading, queue: QueueJobs, backlog: Backlog) -> Iterator[tuple[Job, _Wait | None]]:
-    """None for the jobs of a queue that is reported as stuck already."""
+    """Each old RUNNABLE job with its kind of wait, which is None if its queue is already reported as stuck."""
     name, details = queue.name, reading.use(DETAILS)
     # An array that has run some of its tasks is moving.
     unmoved = [job for job in backlog.runnable if job.tasks <= {"SUBMITTED", "PENDING", "RUNNABLE"}]
@@ -173,7 +173,7 @@ def _runnable(reading: Reading, queue: QueueJobs, backlog: Backlog) -> Iterator[
 
 
 def _has_been_in_line(job: Detail | None) -> bool:
-    """Ever since it was submitted, and for nothing but a host."""
+    """Whether it has waited for nothing but a host ever since it was submitted."""
     return job is not None and not (job.depends_on or job.attempts or job.needs_consumables)
 
 

@@ -1,4 +1,4 @@
-"""Holds a sample of each Batch queue's RUNNABLE jobs against its compute environments."""
+"""Checks whether a sample of each Batch queue's RUNNABLE jobs fit its compute environments."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

@@ -24,7 +24,7 @@ _MOST_REMEMBERED = 1000
 # A job may take a while to show in any listing.
 _LAG_SECONDS = 15 * 60
 # In the order that a job goes through them, so that one that moves is not missed. A retry goes back to RUNNABLE.
-_LIFE = ("SUBMITTED", "PENDING", "RUNNABLE", "STARTING", "RUNNING", "RUNNABLE", "FAILED")
+_STATUSES = ("SUBMITTED", "PENDING", "RUNNABLE", "STARTING", "RUNNING", "RUNNABLE", "FAILED")
 _SHARE_OF_A_LISTING = 2 / 3
 
 
@@ -36,14 +36,14 @@ class QueueJobs:
         self.cut_short: set[str] = set()
         """The statuses whose listing the deadline or an error has ended early."""
         self._reading, self._listed_from, self._key = reading, listed_from, digest(self.name)
-        self._in_hand: list[Job] | None = None
+        self._jobs: list[Job] | None = None
         self._was_tried = False
         self._error: BaseException | None = None
 
     @property
-    def is_in_hand(self) -> bool:
-        """All that matters has been read already."""
-        return self._in_hand is not None
+    def is_read(self) -> bool:
+        """Its unfinished jobs and recent failures have been read, so asking for them costs no further call."""
+        return self._jobs is not None
 
     def having(self, status: str, most: int) -> list[Job]:
         return list(islice(self.each(status, min(most, PAGE)), most))
@@ -51,9 +51,9 @@ class QueueJobs:
     def each(self, status: str, page: int = PAGE) -> Iterator[Job]:
         """Of jobs that have ended, only recent failures are sure to be there."""
         reading = self._reading
-        self._try_as_quiet()
-        if self._in_hand is not None:
-            yield from (job for job in self._in_hand if job.status == status)
+        self._try_listing_by_time()
+        if self._jobs is not None:
+            yield from (job for job in self._jobs if job.status == status)
             return
         request = {"jobQueue": self.record.job_queue_arn, "jobStatus": status, "maxResults": page}
         listing = Resumed(reading, LIST_JOBS, attrgetter("job_id"), request, share=_SHARE_OF_A_LISTING)
@@ -62,18 +62,19 @@ class QueueJobs:
             self.cut_short.add(status)
             reading.note_gap(explain(listing.error))
 
-    def _try_as_quiet(self) -> None:
+    def _try_listing_by_time(self) -> None:
         """A queue that has refused once is not asked again in this pass."""
         if self._error:
             raise self._error
         try:
             if not self._was_tried:
-                self._in_hand, self._was_tried = self._if_quiet(), True
+                self._jobs, self._was_tried = self._list_by_time(), True
         except READ_ERRORS as error:
             self._error = None if isinstance(error, OutOfTime) else error
             raise
 
-    def _if_quiet(self) -> list[Job] | None:
+    def _list_by_time(self) -> list[Job] | None:
+        """The unfinished jobs and recent failures, perhaps with others. None if the queue is too busy for that."""
         after = self._listed_from.get(self._key, 0)
         if after == _TOO_BUSY:
             return None
@@ -95,7 +96,7 @@ class QueueJobs:
     def _all_that_matter(self) -> list[Job] | None:
         """None if a status has more than a page."""
         jobs: dict[str, Job] = {}
-        for status in _LIFE:
+        for status in _STATUSES:
             request = {"jobQueue": self.record.job_queue_arn, "jobStatus": status, "maxResults": PAGE}
             page = next(self._reading.aws.paged(LIST_JOBS, **request))
             if page.next_token:
@@ -130,6 +131,6 @@ def read(reading: Reading) -> list[QueueJobs]:
 
 def as_time_allows(reading: Reading, queues: list[QueueJobs]) -> Iterator[QueueJobs]:
     """First those that cost no further call, and then the others in turn."""
-    others = [queue for queue in queues if not queue.is_in_hand]
-    yield from [queue for queue in queues if queue.is_in_hand]
+    others = [queue for queue in queues if not queue.is_read]
+    yield from [queue for queue in queues if queue.is_read]
     yield from in_turn(reading, others, attrgetter("name"))

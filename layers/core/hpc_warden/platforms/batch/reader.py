@@ -59,7 +59,7 @@ def _is_empty(reading: Reading, fact: Fact[Any]) -> bool:
 
 
 def _read_definitions(reading: Reading) -> None:
-    # A glance is after a change, and none rests on a definition. A brief read with an aim may be after their storage.
+    # No change depends on a definition, so a brief read skips them, unless it has a goal, which may be their storage.
     if reading.depth.brief and reading.depth.until is None:
         return
     with reading.sharing_time(_SHARE_OF_DEFINITIONS):

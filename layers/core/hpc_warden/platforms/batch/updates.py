@@ -38,7 +38,7 @@ def attach(target: Target, queue: str, environments: Sequence[str | Chosen]) -> 
 
 
 def what_a_change_takes(environment: Environment) -> str:
-    """Of any setting of its instances. Empty if it has none."""
+    """A sentence on what changing any setting of its instances does to its jobs. Empty if it has no instances."""
     if not environment.compute_resources.has_instances:
         return ""
     if why := obstacle(environment):
@@ -86,10 +86,8 @@ def ami_settings(situation: Situation, environment: Environment, image: str | Ch
     uses, resources, by_hand = uses_of(situation, environment), environment.compute_resources, ""
     if overriding := [use for use in uses if use.overriding and use.image != image]:
         types = listed([each for use in overriding for each in use.needs.instance_types])
-        sources, wanted = (
-            listed([use.source for use in overriding]),
-            image if isinstance(image, str) else "a working AMI",
-        )
+        sources = listed([use.source for use in overriding])
+        wanted = image if isinstance(image, str) else "a working AMI"
         by_hand = (
             f"For {types}, the AMI of {sources} outranks every other setting. To change it, make a version with "
             f"{wanted}, and name that under launchTemplate.overrides."

@@ -23,6 +23,10 @@ def sagemaker_command(target: Target, action: str, **options: Value) -> str:
     return command(target, f"aws sagemaker {action}", cluster_name=target.id, **options)
 
 
+def list_nodes(target: Target, group: str) -> str:
+    return sagemaker_command(target, "list-cluster-nodes", instance_group_name_contains=group)
+
+
 def script_logs(target: Target) -> str:
     group = f"/aws/sagemaker/Clusters/{target.name}/{short_id(target.id)}"
     return command(
@@ -120,9 +124,8 @@ class HyperPodAdvice(Advice):
         if dependency.kind == "training plan":
             return update_groups(target, f"with the TrainingPlanArn of {name} set to a new plan")
         addition = f"and add one like {name} that does without {dependency.label}"
-        return f"A group's {dependency.kind} cannot change, so move the work to a new group. " + update_groups(
-            target, addition
-        )
+        update = update_groups(target, addition)
+        return f"A group's {dependency.kind} cannot change, so move the work to a new group. {update}"
 
     def change_image(self, situation: Situation, resource: str, image: str | None) -> str:
         if image:

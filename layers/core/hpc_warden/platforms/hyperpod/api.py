@@ -105,6 +105,11 @@ class InstanceGroup(RestrictedGroup):
     def instance_types(self) -> tuple[str, ...]:
         return tuple(filter(None, [self.instance_type, *self.instance_requirements.current_instance_types]))
 
+    @property
+    def updates_itself(self) -> bool:
+        """By auto-patching, or on a schedule."""
+        return bool(self.auto_patch_config.patching_strategy or self.scheduled_update_config.schedule_expression)
+
 
 class _Eks(Pascal):
     cluster_arn: str = ""

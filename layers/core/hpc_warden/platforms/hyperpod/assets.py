@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hpc_warden.kinds import fsx
 from hpc_warden.model.spend import storage_ids
-from hpc_warden.platforms.assets import CLAIMED, SCRIPTED, Clue, Mention, Unseen
+from hpc_warden.platforms.assets import KUBERNETES_MOUNTS, SCRIPT_MOUNTS, Clue, Mention, Unexamined
 from hpc_warden.platforms.hyperpod.api import DESCRIPTION
 from hpc_warden.reading import Reading
 
@@ -17,9 +17,9 @@ def evidence(reading: Reading) -> Iterator[Clue]:
                 ids = storage_ids(mount.dns_name)
                 yield from (Mention(id_, fsx.KIND) for id_ in ids)
                 if not ids:
-                    yield Unseen(f"a file system of {group.instance_group_name} whose DNS name has no id")
+                    yield Unexamined(f"a file system of {group.instance_group_name} whose DNS name has no id")
     for restricted in cluster.restricted_instance_groups:
-        yield Unseen(f"the Lustre file system that HyperPod keeps for {restricted.instance_group_name}")
-    yield SCRIPTED
+        yield Unexamined(f"the Lustre file system that HyperPod keeps for {restricted.instance_group_name}")
+    yield SCRIPT_MOUNTS
     if cluster.orchestrator.eks:
-        yield CLAIMED
+        yield KUBERNETES_MOUNTS

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from hpc_warden.model.facts import GROUPS
 from hpc_warden.model.findings import Finding, Severity
 from hpc_warden.model.verdicts import Existing, Healthy, Superseded
-from hpc_warden.platforms.hyperpod.advice import SHRINKING, sagemaker_command, script_logs, see_guide
+from hpc_warden.platforms.hyperpod.advice import SHRINKING, list_nodes, script_logs, see_guide
 from hpc_warden.platforms.hyperpod.api import DESCRIPTION, InstanceGroup
 from hpc_warden.platforms.hyperpod.waits import filling, filling_groups
 from hpc_warden.rules.checks import Context, Verdicts, check
@@ -52,7 +52,7 @@ def _size(context: Context, group: InstanceGroup, *, degraded: bool) -> Verdicts
     if degraded or current < group.min_count:
         floor = f", below its minimum of {group.min_count}" if current < group.min_count else ""
         summary = f"Instance group {name} is degraded, with {current} of {target} nodes{floor}."
-        nodes = sagemaker_command(context.target, "list-cluster-nodes", instance_group_name_contains=name)
+        nodes = list_nodes(context.target, name)
         remedy = f"See why nodes are missing with {nodes}."
         yield context.finding(
             DEGRADED,
@@ -76,7 +76,7 @@ def _filling(context: Context, name: str, size: str) -> Finding:
     if context.now - since <= wait.limit:
         remedy = "Nothing, while it is scaling: continuous provisioning keeps retrying."
         return context.finding(DEGRADED, name, f"{size}.", remedy, key="filling", severity="info")
-    nodes = sagemaker_command(context.target, "list-cluster-nodes", instance_group_name_contains=name)
+    nodes = list_nodes(context.target, name)
     return context.finding(
         DEGRADED,
         name,
@@ -123,11 +123,8 @@ def _last_update(context: Context, group: InstanceGroup) -> Iterator[Finding]:
 
 
 def _image(context: Context, group: InstanceGroup, *, restricted: bool) -> Finding | None:
-    name, release, desired = (
-        group.instance_group_name,
-        group.current_image_release_version,
-        group.desired_image_release_version,
-    )
+    name = group.instance_group_name
+    release, desired = group.current_image_release_version, group.desired_image_release_version
     runs = f"Instance group {name} runs {f'release {release}' if release else 'an image'}"
     remedy = f"{planned_updates(group)} To update now, {see_guide(context, name)}"
     match group.image_version_status:
@@ -150,8 +147,7 @@ def _image(context: Context, group: InstanceGroup, *, restricted: bool) -> Findi
                 headline=f"instance group {name} needs a security update",
             )
         case "UpdateAvailable":
-            planned = group.auto_patch_config.patching_strategy or group.scheduled_update_config.schedule_expression
-            severity: Severity | None = "info" if planned else None
+            severity: Severity | None = "info" if group.updates_itself else None
             return context.finding(IMAGE, name, f"{runs}; a newer one is out.", remedy, severity=severity)
         case _ if release and desired not in ("", release):
             summary = f"{runs}; the update to {desired} has not finished."

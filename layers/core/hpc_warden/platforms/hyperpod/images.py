@@ -94,7 +94,7 @@ def _next_patch(context: Context, group: InstanceGroup) -> Iterator[Finding]:
 
 
 def last_month(group: InstanceGroup) -> date | None:
-    """Of its release's support, on EKS."""
+    """The last month in which its release is supported. AWS gives this only for clusters on EKS."""
     return releases.table().hyperpod_eks_images.get(group.current_image_release_version.partition(".")[0])
 
 

@@ -68,7 +68,7 @@ def _cluster(target: Target, cluster: api.Cluster, cause: str) -> Resource:
         status=cluster.cluster_status,
         # A failed update ends as InService, and only the message tells.
         state="rolled-back" if state == "ready" and cause else state,
-        # A cause that follows an empty one is not announced, and one that follows this is.
+        # A placeholder, so that the real cause is announced when it comes: a change from no cause is not news.
         cause=cause or ("HyperPod has not said why yet" if rolling_back else ""),
         rolling_back=rolling_back and state == "rolled-back",
         created_at=seconds(cluster.creation_time),

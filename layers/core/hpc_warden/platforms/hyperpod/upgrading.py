@@ -68,8 +68,7 @@ def _lag(context: Context, group: InstanceGroup, faults: list[Finding]) -> Group
     approved = context.declared.image_for(name)
     is_own_at_fault = has_own_ami(group) and any(each.check == named_images.id for each in faults)
     needs_ami = bool(approved) or is_own_at_fault
-    is_planned = bool(group.auto_patch_config.patching_strategy or group.scheduled_update_config.schedule_expression)
-    can_wait = is_planned and not needs_ami and all(each.severity == "info" for each in faults)
+    can_wait = group.updates_itself and not needs_ami and all(each.severity == "info" for each in faults)
     other_ami = approved if approved and approved != group.current_image_id else "another AMI"
     return GroupLag(
         resource=name,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hpc_warden.model.facts import CLUSTER, GROUPS, NODES
-from hpc_warden.platforms.hyperpod.advice import sagemaker_command
+from hpc_warden.platforms.hyperpod.advice import list_nodes, sagemaker_command
 from hpc_warden.platforms.hyperpod.api import DESCRIPTION
 from hpc_warden.rules import waits
 from hpc_warden.rules.checks import Context, Verdicts, check
@@ -31,7 +31,7 @@ _SUPPORT = "If nothing moves, open an AWS Support case."
 
 def passing_nodes(situation: Situation) -> Iterator[Wait]:
     for (name, status), ids in waits.nodes_by_status(situation, NODE_LIMITS).items():
-        look = sagemaker_command(situation.target, "list-cluster-nodes", instance_group_name_contains=name)
+        look = list_nodes(situation.target, name)
         yield Wait(
             resource=name,
             state=status,

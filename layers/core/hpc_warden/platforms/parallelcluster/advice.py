@@ -14,7 +14,7 @@ from hpc_warden.model.tags import Taggable
 from hpc_warden.platforms.parallelcluster import commands
 from hpc_warden.platforms.parallelcluster.commands import change_config, pcluster_command, stack_command
 from hpc_warden.platforms.parallelcluster.facts import CONFIG
-from hpc_warden.platforms.parallelcluster.needs import LOGIN_POOL
+from hpc_warden.platforms.parallelcluster.names import LOGIN_POOL
 from hpc_warden.rules.commands import Chosen, argument, upgrade_command
 from hpc_warden.rules.profile import Advice
 from hpc_warden.rules.situation import Situation
@@ -133,7 +133,7 @@ class ParallelClusterAdvice(Advice):
                 f"The ImageId of {listed(sources)} outranks the config's. Take it out of the template that the compute "
                 f"resource's LaunchTemplateOverrides name, or delete that version if it was made by hand. {edit}"
             )
-        if resource.startswith("login pool "):
+        if resource.startswith(LOGIN_POOL):
             return change_config(situation, f"set Image/CustomAmi of {resource} to {ami}", _STOPS_THE_POOL)
         fixed = "The cluster's and the head node's AMI cannot change, and a forced update can replace the head node."
         if any(use.resource == resource and use.launches for use in situation.peek(IMAGE_USES)):

@@ -7,7 +7,7 @@ from hpc_warden.aws.calls import Aws
 from hpc_warden.aws.stacks import Stack
 from hpc_warden.kinds import address, efs, fsx, load_balancer, log_group, shared_volume
 from hpc_warden.kinds.assets import AssetKind
-from hpc_warden.platforms.assets import SCRIPTED, Clue, Mention, Unseen
+from hpc_warden.platforms.assets import SCRIPT_MOUNTS, Clue, Mention, Unexamined
 from hpc_warden.platforms.parallelcluster.facts import CONFIG
 from hpc_warden.platforms.parallelcluster.stack import output_ids
 from hpc_warden.reading import Reading
@@ -36,11 +36,11 @@ def evidence(reading: Reading, stack: Stack) -> Iterator[Clue]:
     if name := stack.parameter_values.get("ClusterCWLogGroup"):
         yield Mention(name, log_group.KIND, made=True)
     if storage.has_scripts or any([config.image, config.head_image, *config.images.values()]):
-        yield SCRIPTED
+        yield SCRIPT_MOUNTS
 
 
 def no_evidence(reading: Reading) -> list[Clue]:
-    return [Unseen("the storage of a 2.x cluster, or of one that has been torn down")]
+    return [Unexamined("the storage of a 2.x cluster, or of one that has been torn down")]
 
 
 def _made_by(aws: Aws, stack_id: str) -> list[Mention]:

@@ -7,19 +7,18 @@ from hpc_warden.model import Target, short_id
 from hpc_warden.model.facts import RELEASE, TAGS
 from hpc_warden.platforms.parallelcluster.facts import STACK
 from hpc_warden.platforms.parallelcluster.names import VERSION_TAG
-from hpc_warden.platforms.parallelcluster.stack import TORN_DOWN, config_object
+from hpc_warden.platforms.parallelcluster.stack import SETTLED, TORN_DOWN, config_object
 from hpc_warden.rules.commands import command
 from hpc_warden.rules.situation import Situation
 
 DELETION_DESTROYS = (
     "destroys its instances, their jobs, /home, and the storage that it manages, unless that is set to be retained"
 )
-_WORKING = ("CREATE_COMPLETE", "UPDATE_COMPLETE", "UPDATE_ROLLBACK_COMPLETE")
 _FIRST_WITHOUT_PKG_RESOURCES = Version("3.14")
 
 
 def install_command(version: Version | None) -> str:
-    """Alone, pip leaves a `pcluster` that cannot start. For an unknown release, it takes a shell variable."""
+    """Adds the packages without which `pcluster` cannot start. An unknown release becomes a shell variable."""
     release = version or '"${version:?}"'
     # Every release imports six without declaring it. Older ones import a part of setuptools that 70 removed.
     is_old = version is None or version < _FIRST_WITHOUT_PKG_RESOURCES
@@ -56,11 +55,11 @@ def _status(situation: Situation) -> str:
 def once_it_works(situation: Situation) -> str:
     """`pcluster` changes nothing while the stack is busy or broken."""
     status = _status(situation)
-    return "" if status in _WORKING else f"The stack is {status}, so first let it finish, or repair it. "
+    return "" if status in SETTLED else f"The stack is {status}, so first let it finish, or repair it. "
 
 
 def config_file(target: Target) -> str:
-    """Fetching it overwrites a file, so this is no name that a person would have used."""
+    """Includes part of the stack's id, so that fetching the config overwrites none of the user's files."""
     return f"{target.name}-{short_id(target.id)[:8]}.yaml"
 
 

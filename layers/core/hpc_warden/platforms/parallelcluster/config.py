@@ -10,6 +10,7 @@ from hpc_warden.aws.errors import Unreadable
 from hpc_warden.model import Tags
 from hpc_warden.model.dependencies import Dependency
 from hpc_warden.model.resources import Group, Queue
+from hpc_warden.platforms.parallelcluster.names import LOGIN_POOL
 from hpc_warden.platforms.parallelcluster.needs import Storage, declared_needs, declared_storage
 from hpc_warden.text import quoted
 
@@ -30,6 +31,16 @@ class Config(Struct, frozen=True):
     dev_settings: tuple[str, ...] = ()
     needs: tuple[Dependency, ...] = ()
     storage: Storage = Storage()
+
+    def template_names(self, cluster: str) -> dict[str, str]:
+        """The launch template that ParallelCluster makes for each compute resource and login pool, by its label."""
+        pools = (label for label in self.images if label.startswith(LOGIN_POOL))
+        of_pools = {label: f"{cluster}-{label.removeprefix(LOGIN_POOL)}" for label in pools}
+        return {group.label: template_name(cluster, group) for group in self.groups} | of_pools
+
+
+def template_name(cluster: str, group: Group) -> str:
+    return f"{cluster}-{group.home}-{group.name}"
 
 
 @lru_cache(maxsize=16)
@@ -54,7 +65,7 @@ def _config(raw: Any) -> Config:
     scheduling = raw["Scheduling"]
     idle = max(0, int(scheduling.get("SlurmSettings", {}).get("ScaledownIdletime", 10))) * 60
     queues, groups, tags = [], [], {}
-    images = {f"login pool {pool['Name']}": _image(pool) for pool in raw.get("LoginNodes", {}).get("Pools", ())}
+    images = {f"{LOGIN_POOL}{pool['Name']}": _image(pool) for pool in raw.get("LoginNodes", {}).get("Pools", ())}
     for queue in scheduling.get("SlurmQueues") or scheduling.get("AwsBatchQueues") or ():
         name, resources = queue["Name"], queue.get("ComputeResources", ())
         queues.append(Queue(id=name, name=name, groups=tuple(resource["Name"] for resource in resources)))

@@ -10,7 +10,7 @@ from hpc_warden.model.findings import Finding, Rule
 from hpc_warden.model.snapshot import Inquiry
 from hpc_warden.model.verdicts import Healthy
 from hpc_warden.platforms.parallelcluster.commands import once_it_works, pcluster_command, version_of
-from hpc_warden.platforms.parallelcluster.facts import FLEET
+from hpc_warden.platforms.parallelcluster.facts import FLEET, parsed_version
 from hpc_warden.platforms.parallelcluster.fleet import position
 from hpc_warden.platforms.parallelcluster.versions import VERSION
 from hpc_warden.policy import Versions, day_of
@@ -32,7 +32,7 @@ _STOPPED, _DATE = "stopped", "date"
 def deadline_of(inquiry: Inquiry, versions: Versions) -> date | None:
     """The last day on which the fleet is left alone, if the policy has one for this cluster."""
     release, goal = inquiry.need(RELEASE), releases.wanted(versions.parallelcluster)
-    running = releases.parse(release.version) if release else None
+    running = parsed_version(release)
     is_behind = running is not None and goal is not None and running < goal
     return versions.stop_idle_fleets_after if is_behind else None
 

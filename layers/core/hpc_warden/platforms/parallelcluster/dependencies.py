@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from msgspec import structs
 from packaging.version import Version
 
-from hpc_warden import releases
 from hpc_warden.aws.conditions import FINE, GONE
 from hpc_warden.model import facts
 from hpc_warden.model.dependencies import Dependency, Kind, needs
 from hpc_warden.platforms import dependencies
-from hpc_warden.platforms.parallelcluster.facts import CONFIG, FLEET, SCHEDULER, TEMPLATES
-from hpc_warden.platforms.parallelcluster.needs import CLUSTER, LOGIN_POOL
+from hpc_warden.platforms.parallelcluster.facts import CONFIG, FLEET, SCHEDULER, TEMPLATES, parsed_version
+from hpc_warden.platforms.parallelcluster.fleet import position
+from hpc_warden.platforms.parallelcluster.names import LOGIN_POOL
+from hpc_warden.platforms.parallelcluster.needs import CLUSTER
+from hpc_warden.platforms.parallelcluster.stack import SETTLED
 from hpc_warden.reading import Reading
 
-_STOPPED = ("STOP_REQUESTED", "STOPPING", "STOPPED")
-_SETTLED = ("CREATE_COMPLETE", "UPDATE_COMPLETE", "UPDATE_ROLLBACK_COMPLETE")
 # Earlier releases may name a template after its instance type.
 _NAMES_TEMPLATES_AS_WE_DO = Version("3.3")
 
@@ -25,7 +25,7 @@ def read(reading: Reading) -> None:
 
 
 def _needs(reading: Reading) -> Iterator[Dependency]:
-    config, is_stopped = reading.need(CONFIG), reading.use(FLEET) in _STOPPED
+    config, is_stopped = reading.need(CONFIG), position(reading.use(FLEET)) == "STOPPED"
     # An unread fleet may be a stopped one, whose losses page nobody.
     is_fleet_known = reading.complete
     declared = {(each.resource, each.label) for each in config.needs}
@@ -43,14 +43,11 @@ def _needs(reading: Reading) -> Iterator[Dependency]:
 def _made(reading: Reading) -> Iterator[Dependency]:
     """The launch template of each compute resource and login pool, with its security groups and instance profile."""
     release, cluster, config = reading.peek(facts.RELEASE), reading.peek(facts.CLUSTER), reading.peek(CONFIG)
-    version = releases.parse(release.version) if release else None
+    version = parsed_version(release)
     if version is None or version < _NAMES_TEMPLATES_AS_WE_DO or reading.peek(SCHEDULER) == "awsbatch":
         return
-    latest = reading.peek(TEMPLATES) if cluster and cluster.status in _SETTLED else None
-    endings = {group.label: f"{group.home}-{group.name}" for group in config.groups}
-    endings |= {name: name.removeprefix(LOGIN_POOL) for name in config.images if name.startswith(LOGIN_POOL)}
-    for resource, ending in endings.items():
-        name = f"{reading.target.name}-{ending}"
+    latest = reading.peek(TEMPLATES) if cluster and cluster.status in SETTLED else None
+    for resource, name in config.template_names(reading.target.name).items():
         template = Dependency(resource, "launch template", name)
         if latest is None:
             yield template

@@ -33,9 +33,10 @@ HEAD_NODE_DOWN = Rule(
     urgent=True,
 )
 
+_HEARTBEAT = "ClustermgtdHeartbeat"
 _ALARMS = {
     "Health": "failed status checks",
-    "ClustermgtdHeartbeat": "no heartbeat from clustermgtd",
+    _HEARTBEAT: "no heartbeat from clustermgtd",
     "Cpu": "CPU over 90%",
     "Mem": "memory over 90%",
     "Disk": "disk over 90%",
@@ -43,12 +44,12 @@ _ALARMS = {
 # The gravest first.
 _ALARM_HEADLINES = {
     "Health": "fails its status checks",
-    "ClustermgtdHeartbeat": "has stopped managing its nodes",
+    _HEARTBEAT: "has stopped managing its nodes",
     "Disk": "is running out of disk",
     "Mem": "is running out of memory",
     "Cpu": "is short of CPU",
 }
-_GRAVE = ("Health", "ClustermgtdHeartbeat")
+_GRAVE = ("Health", _HEARTBEAT)
 # The silence that the heartbeat's alarm allows.
 _HEARTBEAT_SECONDS = 10 * 60
 
@@ -79,7 +80,7 @@ def protected(context: Context) -> Verdicts:
 
 
 def _is_parked(context: Context, head: Node | None) -> bool:
-    """Someone has switched the cluster off, in the right order."""
+    """Someone has switched the cluster off on purpose: the fleet is stopped, as well as the head node."""
     if head is None or not head.alive or head.running:
         return False
     status = context.use(FLEET)
@@ -125,7 +126,7 @@ def head_node(context: Context) -> Verdicts:
 
 def _alarm_remedy(context: Context, firing: list[str], head: Node | None) -> str:
     steps = [f"Log in to the head node with {pcluster_command(context.target, 'ssh')}, adding -i for your key."]
-    if "ClustermgtdHeartbeat" in firing:
+    if _HEARTBEAT in firing:
         steps.append("/var/log/parallelcluster/clustermgtd says why the daemon stopped.")
     if any(alarm not in _GRAVE for alarm in firing):
         steps.append("Free what it is short of.")
@@ -142,9 +143,17 @@ def _alarm_headline(firing: list[str]) -> str:
 
 def _awaits_first_heartbeat(watches: str, alarm: Alarm, head: Node | None, now: float) -> bool:
     """That alarm fires on silence, so on every stopped head node, and lasts until the daemon is back."""
-    if watches != "ClustermgtdHeartbeat" or head is None or alarm.since is None:
+    if watches != _HEARTBEAT or head is None or alarm.since is None:
         return False
     return alarm.since < head.launched_at and now - head.launched_at < _HEARTBEAT_SECONDS
+
+
+def _may_be_off(context: Context, states: dict[str, Alarm]) -> bool:
+    """For a head node that could not be read. One that is off fires its heartbeat's alarm, and silences the others."""
+    if context.was_read(HEAD):
+        return False
+    others = {alarm.state for watches, alarm in states.items() if watches != _HEARTBEAT}
+    return others == {"INSUFFICIENT_DATA"} or position(context.peek(FLEET)) == "STOPPED"
 
 
 @check("parallelcluster.alarms", ALARM)
@@ -159,12 +168,7 @@ def alarms(context: Context) -> Verdicts:
         for watches, alarm in states.items()
         if alarm.state == "ALARM" and not _awaits_first_heartbeat(watches, alarm, head, context.now)
     ]
-    # A head node that is off silences its other alarms, and fires that of the heartbeat.
-    is_silent = {alarm.state for name, alarm in states.items() if name != "ClustermgtdHeartbeat"} == {
-        "INSUFFICIENT_DATA"
-    }
-    may_be_off = not context.was_read(HEAD) and (is_silent or position(context.peek(FLEET)) == "STOPPED")
-    if firing and not may_be_off:
+    if firing and not _may_be_off(context, states):
         summary = f"The head node of {name} is in alarm: {listed([_ALARMS.get(each, each) for each in firing])}."
         remedy = _alarm_remedy(context, firing, head)
         grave = any(alarm in _GRAVE for alarm in firing)

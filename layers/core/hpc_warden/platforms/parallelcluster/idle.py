@@ -34,7 +34,7 @@ def _is_overdue(inquiry: Inquiry, versions: Versions, now: float) -> bool:
 
 
 def _in_use(inquiry: Inquiry, now: float) -> str:
-    """What the cluster itself shows against its fleet being idle."""
+    """Why the fleet does not count as idle, going by the cluster's present state. Empty if nothing there says so."""
     cluster, head = inquiry.need(CLUSTER), inquiry.use(HEAD)
     if cluster and cluster.state != "ready" and cluster.status != "UPDATE_ROLLBACK_COMPLETE":
         return f"the cluster is {cluster.status}"
@@ -52,11 +52,8 @@ def _in_use(inquiry: Inquiry, now: float) -> str:
 def launch_history(reading: Reading) -> LaunchHistory:
     """EC2 soon forgets nodes, and never shows a launch that failed. CloudTrail's event history needs no trail."""
     head = reading.use(HEAD)
-    if (
-        not _is_overdue(reading, reading.declared.versions, reading.now)
-        or _in_use(reading, reading.now)
-        or head is None
-    ):
+    is_overdue = _is_overdue(reading, reading.declared.versions, reading.now)
+    if not is_overdue or _in_use(reading, reading.now) or head is None:
         raise Missing(FactState.NOT_APPLICABLE)
     # An instance's role session, and so the user of its calls, is named after the instance.
     calls = reading.aws.pages(

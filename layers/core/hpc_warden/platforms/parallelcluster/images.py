@@ -11,7 +11,6 @@ from hpc_warden.model.resources import Group, ImageUse, Needs, TemplateImage, fi
 from hpc_warden.platforms.images import images_in_use
 from hpc_warden.platforms.parallelcluster.facts import CONFIG, HEAD, SCHEDULER, TEMPLATES
 from hpc_warden.platforms.parallelcluster.names import HEAD_NODE, NODE_TYPE_TAG
-from hpc_warden.platforms.parallelcluster.needs import LOGIN_POOL
 from hpc_warden.reading import Reading
 
 
@@ -32,8 +31,7 @@ def _latest(reading: Reading) -> dict[str, TemplateVersion] | None:
     # During an update, the templates and the config are not of one moment.
     if not groups or reading.peek(SCHEDULER) == "awsbatch" or (cluster and cluster.in_transition):
         return None
-    pools = (name.removeprefix(LOGIN_POOL) for name in reading.need(CONFIG).images if name.startswith(LOGIN_POOL))
-    names = {*(alias for group in groups for alias in group.aliases), *(f"{reading.target.name}-{p}" for p in pools)}
+    names = set(reading.need(CONFIG).template_names(reading.target.name).values())
     found = latest_listed(reading.sharing, names)
     others = {name: template_version(reading.aws, "$Latest", name=name) for name in sorted(names - found.keys())}
     return found | {name: version for name, version in others.items() if version}
@@ -88,7 +86,7 @@ def _overrides(reading: Reading, inherited: str) -> Iterator[ImageUse]:
 
 def _needs(reading: Reading, groups: Iterable[Group]) -> Needs:
     types = dict.fromkeys(each for group in groups if not group.is_parked for each in group.instance_types)
-    [system, *_] = reading.peek(SYSTEMS).get(reading.target.name) or [""]
+    system = next(iter(reading.peek(SYSTEMS).get(reading.target.name, ())), "")
     return Needs(instance_types=tuple(types), product="ParallelCluster", system=system)
 
 

@@ -57,7 +57,8 @@ def alarms(reading: Reading) -> dict[str, Alarm]:
 
 
 def launch_failures(reading: Reading) -> tuple[Occurrence, ...]:
-    # Only these metrics may show that a node was terminated for lack of the others, so each new one calls for them.
+    # A node may have been terminated because the rest of its job's nodes could not launch. Only these metrics show
+    # that, so each new termination makes them due at once.
     terminated = (death.at for death in reading.peek(NODE_FAILURES) if death.cause == TERMINATED)
     latest = max(terminated, default=0)
     scope = f"{latest:.0f}" if reading.now - latest < WINDOW_SECONDS else ""
@@ -84,6 +85,7 @@ def _points(reading: Reading, metric: str) -> tuple[metrics.Point, ...]:
     # Metrics go by name, so periods count from the stack's creation: any before it are an earlier cluster's.
     cluster = reading.need(CLUSTER)
     created_at = ((cluster and cluster.created_at) or 0) // 60 * 60
-    start = created_at + max(0, reading.now - WINDOW_SECONDS - created_at) // _PERIOD_SECONDS * _PERIOD_SECONDS
+    periods_before_window = max(0, reading.now - WINDOW_SECONDS - created_at) // _PERIOD_SECONDS
+    start = created_at + periods_before_window * _PERIOD_SECONDS
     wanted = metrics.Metric("ParallelCluster", metric, ("ClusterName", reading.target.name))
     return metrics.points(reading.aws, wanted, "Sum", start=start, end=reading.now + 60, period=_PERIOD_SECONDS)

@@ -5,3 +5,5 @@ CLUSTER_TAG, VERSION_TAG = "parallelcluster:cluster-name", "parallelcluster:vers
 NODE_TYPE_TAG = "parallelcluster:node-type"
 # The resource that a custom AMI is reported under if only the head node uses it.
 HEAD_NODE = "head node"
+# A login pool is reported under this, followed by its name.
+LOGIN_POOL = "login pool "

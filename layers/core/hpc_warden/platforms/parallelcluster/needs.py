@@ -8,10 +8,10 @@ from msgspec import Struct, structs
 from hpc_warden.model import short_id
 from hpc_warden.model.dependencies import Dependency, Harm, Kind
 from hpc_warden.model.spend import storage_ids
+from hpc_warden.platforms.parallelcluster.names import LOGIN_POOL
 
 # Stands for the cluster, whose name is not in its config.
 CLUSTER = ""
-LOGIN_POOL = "login pool "
 
 _SHARED_SETTINGS: dict[str, Kind] = {
     "Networking/SubnetIds": "subnet",
@@ -100,7 +100,8 @@ def _named(resource: str, kind: Kind, section: Any, path: str, of: str, harm: Ha
     ids = [each for each in _list(section, path) if isinstance(each, str) and each]
     if kind == "instance profile":
         ids = list(map(short_id, ids))
-    return [Dependency(resource, kind, id_, harm, f"{path}{of and ' of '}{of}") for id_ in ids]
+    setting = f"{path} of {of}" if of else path
+    return [Dependency(resource, kind, id_, harm, setting) for id_ in ids]
 
 
 def _of_cluster(raw: Any) -> Iterator[Dependency]:

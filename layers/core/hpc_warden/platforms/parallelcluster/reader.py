@@ -16,7 +16,7 @@ from hpc_warden.model.tags import Taggable
 from hpc_warden.platforms import assets
 from hpc_warden.platforms.parallelcluster import deaths, dependencies, fleet, idle, images, monitoring
 from hpc_warden.platforms.parallelcluster.assets import evidence, no_evidence
-from hpc_warden.platforms.parallelcluster.config import Config
+from hpc_warden.platforms.parallelcluster.config import Config, template_name
 from hpc_warden.platforms.parallelcluster.facts import (
     ALARMS,
     CONFIG,
@@ -122,7 +122,7 @@ def _read_status(reading: Reading, stack: Stack) -> None:
 def _groups(reading: Reading) -> tuple[Group, ...]:
     """A failed launch names the compute resource's launch template."""
     cluster, groups = reading.target.name, reading.need(CONFIG).groups
-    return tuple(structs.replace(group, aliases=(f"{cluster}-{group.home}-{group.name}",)) for group in groups)
+    return tuple(structs.replace(group, aliases=(template_name(cluster, group),)) for group in groups)
 
 
 def _declared_pairs(reading: Reading) -> tuple[tuple[str, str], ...]:

@@ -11,6 +11,8 @@ from hpc_warden.model.spend import storage_ids
 from hpc_warden.platforms.parallelcluster import config
 from hpc_warden.platforms.parallelcluster.names import NAME, VERSION_TAG
 
+# The statuses in which a stack works and nothing is changing it.
+SETTLED = ("CREATE_COMPLETE", "UPDATE_COMPLETE", "UPDATE_ROLLBACK_COMPLETE")
 TORN_DOWN = ("ROLLBACK_", "DELETE_", "CREATE_FAILED", "REVIEW_")
 _V2_PREFIX = "parallelcluster-"
 # Two services' clocks, each read to the second.

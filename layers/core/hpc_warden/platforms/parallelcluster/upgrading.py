@@ -11,7 +11,7 @@ from hpc_warden.model.findings import Finding
 from hpc_warden.model.snapshot import Fact
 from hpc_warden.model.upgrades import Upgrade
 from hpc_warden.platforms.parallelcluster.deadline import deadline_of
-from hpc_warden.platforms.parallelcluster.facts import CONFIG, SCHEDULER
+from hpc_warden.platforms.parallelcluster.facts import CONFIG, SCHEDULER, parsed_version
 from hpc_warden.rules.checks import Context
 from hpc_warden.rules.versions import END_OF_LIFE, SLURM_VERSION, UNVERIFIED
 
@@ -21,7 +21,7 @@ FACTS: tuple[Fact[Any], ...] = CONFIG, IMAGE_USES, IMAGES
 
 def upgrade(context: Context, findings: Sequence[Finding]) -> Upgrade:
     release, versions = context.use(RELEASE), context.declared.versions
-    running, goal = releases.parse(release.version) if release else None, releases.wanted(versions.parallelcluster)
+    running, goal = parsed_version(release), releases.wanted(versions.parallelcluster)
     if running is None:
         return Upgrade(state="unknown", version="", next_step="Check its version tag" if release else "")
     ends = releases.end_of_life("parallelcluster", running, versions)

@@ -6,7 +6,7 @@ from hpc_warden.model.findings import Finding, Rule
 from hpc_warden.model.resources import Image, ImageUse
 from hpc_warden.model.verdicts import Healthy, Superseded
 from hpc_warden.platforms.parallelcluster.advice import MOVING_OUT, move_to_a_new_cluster
-from hpc_warden.platforms.parallelcluster.facts import CONFIG
+from hpc_warden.platforms.parallelcluster.facts import CONFIG, parsed_version
 from hpc_warden.rules.checks import Context, Verdicts, check
 from hpc_warden.rules.commands import command
 from hpc_warden.rules.images import rest_of_the_resources, uses_by_resource
@@ -64,7 +64,7 @@ def operating_system(context: Context) -> Verdicts:
 
 def _change_system(context: Context) -> str:
     release, goal = context.peek(RELEASE), releases.wanted(context.declared.versions.parallelcluster)
-    running = releases.parse(release.version) if release else None
+    running = parsed_version(release)
     # There is a guide only to a later release.
     way = move_to_a_new_cluster(context) if running and goal and running < goal else MOVING_OUT
     return f"Image/Os cannot change: build a new cluster on another, and review its scripts. {way}"

@@ -6,7 +6,7 @@ None of it counts as the cluster's own: a stack that holds the cluster may hold 
 from collections.abc import Iterator
 
 from hpc_warden.kinds import log_group
-from hpc_warden.platforms.assets import SCRIPTED, Clue, Mention, of_template
+from hpc_warden.platforms.assets import SCRIPT_MOUNTS, Clue, Mention, of_template
 from hpc_warden.platforms.pcs.facts import LOG_GROUPS
 from hpc_warden.platforms.pcs.launching import launching_groups, template_of
 from hpc_warden.reading import Reading
@@ -20,4 +20,4 @@ def evidence(reading: Reading) -> Iterator[Clue]:
         yield from of_template(template_of(reading, group))
     if reading.policy.tags and not reading.depth.brief:
         yield from (Mention(name, log_group.KIND) for name in reading.use(LOG_GROUPS).values())
-    yield SCRIPTED
+    yield SCRIPT_MOUNTS

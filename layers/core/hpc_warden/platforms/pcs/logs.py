@@ -1,19 +1,20 @@
-"""Finds a PCS cluster's scaling and job-completion logs, and reads the failures that are new in them."""
+"""Reads the failures that are new in a PCS cluster's scaling and job-completion logs."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from itertools import islice
 
 import msgspec
 from msgspec import Struct
 
 from hpc_warden.aws.errors import AWS_ERRORS, explain
-from hpc_warden.aws.operations import Camel, Listing, chunks
+from hpc_warden.aws.operations import Camel, Listing
 from hpc_warden.model import short_id
 from hpc_warden.model.facts import GROUPS, HAS_SCALING_LOG, JOB_FAILURES, LAUNCH_FAILURES, NODE_FAILURES, NODES
 from hpc_warden.model.memory import Occurrence
 from hpc_warden.model.snapshot import Fact
-from hpc_warden.platforms.pcs.facts import LOG_GROUPS, LOG_SOURCES
+from hpc_warden.platforms.pcs import log_deliveries
+from hpc_warden.platforms.pcs.facts import LOG_GROUPS
+from hpc_warden.platforms.pcs.names import JOB_LOGS, SCALING_LOGS
 from hpc_warden.platforms.slurm.job_failures import JOB_CAUSES, job_failure
 from hpc_warden.platforms.slurm.view import SLURM_JOBS
 from hpc_warden.reading import Reading
@@ -27,35 +28,11 @@ _OVERLAP_SECONDS = 10 * 60
 _LAUNCH_CAUSES = {"INSUFFICIENT_CAPACITY": "capacity", "LIMIT_EXCEEDED": "quota"}
 
 
-class _Source(Camel):
-    name: str
-    log_type: str = ""
-    resource_arns: tuple[str, ...] = ()
-
-
-class _Delivery(Camel):
-    delivery_source_name: str
-    delivery_destination_arn: str
-
-
-class _Configuration(Camel):
-    destination_resource_arn: str
-
-
-class _Destination(Camel):
-    arn: str
-    delivery_destination_configuration: _Configuration
-    output_format: str = "json"
-
-
 class _LogEvent(Camel):
     timestamp: int
     message: str
 
 
-_DESCRIBE_SOURCES = Listing("logs", "DescribeDeliverySources", "deliverySources", _Source)
-_DESCRIBE_DELIVERIES = Listing("logs", "DescribeDeliveries", "deliveries", _Delivery)
-_DESCRIBE_DESTINATIONS = Listing("logs", "DescribeDeliveryDestinations", "deliveryDestinations", _Destination)
 _FILTER_EVENTS = Listing("logs", "FilterLogEvents", "events", _LogEvent)
 
 
@@ -129,16 +106,14 @@ class Log(Struct, frozen=True):
 
 
 _FAILURE_CODES = ("LAUNCH_FAILED", "TERMINATE_FAILED", "BOOTSTRAP_FAILED")
-SCALING = Log("PCS_SCALING_LOGS", "node_lifecycle", _FAILURE_CODES, launches.WINDOW_SECONDS, _scaling)
-JOB_COMPLETION = Log("PCS_JOBCOMP_LOGS", "jobcomp", tuple(JOB_CAUSES), jobs.WINDOW_SECONDS, _job)
-LOG_TYPES = (SCALING.type, JOB_COMPLETION.type)
+SCALING = Log(SCALING_LOGS, "node_lifecycle", _FAILURE_CODES, launches.WINDOW_SECONDS, _scaling)
+JOB_COMPLETION = Log(JOB_LOGS, "jobcomp", tuple(JOB_CAUSES), jobs.WINDOW_SECONDS, _job)
 
 _SCALING_FAILURES: Fact[tuple[Occurrence, ...]] = Fact("logs", (), bulky=True)
 
 
 def read_node_failures(reading: Reading) -> None:
-    reading.read(LOG_SOURCES, _recalled_sources)
-    reading.read(LOG_GROUPS, _log_groups)
+    log_deliveries.read(reading)
     reading.read(HAS_SCALING_LOG, lambda r: SCALING.type in r.need(LOG_GROUPS))
     reading.read(_SCALING_FAILURES, lambda r: _failures(r, SCALING))
     reading.read(LAUNCH_FAILURES, lambda r: tuple(each for each in r.use(_SCALING_FAILURES) if each.kind == "launch"))
@@ -162,48 +137,6 @@ def _node_failures(reading: Reading) -> tuple[Occurrence, ...]:
     log_is_off = reading.was_read(LOG_GROUPS) and SCALING.type not in reading.use(LOG_GROUPS)
     groups, nodes, are_all = reading.use(GROUPS), reading.use(NODES), reading.was_read(NODES)
     return (*early_deaths(groups, nodes, reading.now, logged=not log_is_off, are_all=are_all), *logged)
-
-
-def _recalled_sources(reading: Reading) -> dict[str, str]:
-    """Recalled only if it has every log. One that is switched on has to be read from the next pass on."""
-    read = partial(_log_sources, reading)
-    return reading.recall("log sources", dict[str, str], read, is_lasting=lambda found: len(found) == len(LOG_TYPES))
-
-
-def _log_sources(reading: Reading) -> dict[str, str]:
-    aws, cluster = reading.aws, reading.target.id
-    return {
-        source.name: source.log_type
-        for source in aws.pages(_DESCRIBE_SOURCES, resourceArns=[cluster])
-        if cluster in source.resource_arns and source.log_type in LOG_TYPES
-    }
-
-
-def _log_groups(reading: Reading) -> dict[str, str]:
-    aws, sources = reading.aws, reading.need(LOG_SOURCES)
-    if not sources:
-        return {}
-    listed = aws.pages(_DESCRIBE_DELIVERIES, deliverySourceNames=list(sources))
-    deliveries = [delivery for delivery in listed if delivery.delivery_source_name in sources]
-    names = sorted({delivery.delivery_destination_arn.rpartition(":")[2] for delivery in deliveries})
-    readable = {
-        destination.arn: group
-        for some in chunks(names, 20)
-        for destination in aws.pages(_DESCRIBE_DESTINATIONS, names=some)
-        if (group := _log_group_here(reading, destination))
-    }
-    return {
-        sources[delivery.delivery_source_name]: readable[delivery.delivery_destination_arn]
-        for delivery in deliveries
-        if delivery.delivery_destination_arn in readable
-    }
-
-
-def _log_group_here(reading: Reading, destination: _Destination) -> str:
-    """Empty unless it takes JSON, in CloudWatch Logs of this account and region."""
-    arn = destination.delivery_destination_configuration.destination_resource_arn.split(":")
-    is_here = arn[2:5] == ["logs", reading.aws.region, reading.aws.account]
-    return arn[6] if is_here and destination.output_format == "json" else ""
 
 
 def events(

@@ -1,7 +1,17 @@
 """PCS, as the engine sees it."""
 
 from hpc_warden.platforms.base import Platform
-from hpc_warden.platforms.pcs import actions, api, checks, events, reader, upgrading, waits
+from hpc_warden.platforms.pcs import (
+    actions,
+    api,
+    coverage,
+    events,
+    reader,
+    refusal_checks,
+    terminations,
+    upgrading,
+    waits,
+)
 from hpc_warden.platforms.pcs.advice import PcsAdvice
 from hpc_warden.platforms.pcs.kinds import KINDS
 from hpc_warden.platforms.pcs.origins import ORIGINS
@@ -34,13 +44,13 @@ PLATFORM = Platform(
     kinds=KINDS,
     events={"aws.pcs": events.call, "aws.ec2": events.launch},
     checks=(
-        *(checks.refusals, checks.unterminated, checks.rest_api, checks.logs),
+        *(refusal_checks.refusals, terminations.unterminated, coverage.rest_api, coverage.logs),
         *(node_checks.nodes, partition_checks.partitions, partition_checks.queues),
         *(job_checks.stuck, job_checks.requeued, job_checks.seen),
         *(waits.sizes, node_waits.stuck, instance_waits.stuck_instances),
     ),
     upgrade=upgrading.upgrade,
-    account_checks=(checks.refusals,),
+    account_checks=(refusal_checks.refusals,),
     waits=(instance_waits.below_minimum, instance_waits.passing_instances, node_waits.passing_slurm_nodes),
     has_release=True,
     read_tags=api.tags,

@@ -97,7 +97,7 @@ def _tags(reading: Reading) -> Tags:
 
 
 def _queues(reading: Reading) -> tuple[Queue, ...]:
-    """Whoever needs a queue's groups by name asks for the groups too. Without them, it has their ids."""
+    """If the groups could not be read, a queue lists their ids. A check that needs names must ask for the groups."""
     names = {group.id: group.name for group in reading.peek(GROUP_RECORDS)}
     return tuple(
         Queue(**_basics(queue), groups=tuple(names.get(id_, id_) for id_ in queue.group_ids))

@@ -27,7 +27,7 @@ def groups(reading: Reading) -> tuple[api.Group, ...]:
 
 
 def is_read_by_others(reading: Reading) -> bool:
-    """Other clusters roll by this one's tags, queues and AMIs, and no write may follow from a recalled value."""
+    """AMI rolls in other clusters depend on this one's tags, queues and AMIs, so those must be read afresh."""
     return reading.policy.approves_images
 
 

@@ -31,7 +31,7 @@ class Fleet(Struct, frozen=True, kw_only=True):
     use: ImageUse
     image: Image | None
     fault: str
-    """Why it needs another AMI, to follow its name."""
+    """Why it needs another AMI, as a clause that follows the group's name. Empty if it needs none."""
     on_other_image: list[Node]
     """PCS replaces these by itself."""
     on_older_slurm: list[Node]
@@ -123,7 +123,7 @@ def _not_active(context: Context, resource: Resource) -> str:
 
 
 def lack(image: Image, route: Route) -> str:
-    """Why the AMI will not do for the next step, to follow its id. Empty if it will."""
+    """Why the AMI will not do for the next step, as a clause that follows its id. Empty if it will."""
     if route.hops and not image.slurm:
         return "does not say which Slurm it has"
     if missing := [version for version in route.needs if image.lacks_slurm(version)]:
@@ -185,7 +185,7 @@ def _slurm_on(
         return "unknown"
     if cluster.modified_at == cluster.created_at:
         return "current"
-    # That is when the last update ended if a change of status moves it, and otherwise when it began.
+    # AWS does not say whether `modifiedAt` is the start or the end of the last update, so allow for its length.
     if node.launched_at > cluster.modified_at + context.abilities.stuck_seconds:
         return "current"
     # Scaling pauses during an update, so a later node is most likely new. To replace it too might never end.

@@ -30,7 +30,7 @@ def end_of(situation: Situation, name: str) -> date | None:
 
 
 def is_near_its_end(situation: Situation, name: str) -> bool:
-    """Or past it."""
+    """Also true once its support has ended."""
     ends = end_of(situation, name)
     return ends is not None and (ends - day_of(situation.now)).days <= situation.declared.versions.warn_days
 

@@ -5,6 +5,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cache
+from typing import NamedTuple
 
 from hpc_warden.model.facts import QUEUES
 from hpc_warden.model.findings import Rule
@@ -35,33 +36,39 @@ _STALE_REASON_SECONDS = 10 * 60
 
 _MOST_JOBS = 50
 
+
+class _Cause(NamedTuple):
+    meaning: str
+    remedy: str
+
+
 # An array's id also stands for its running tasks, which the state leaves out.
 _CORRECT = "Have their owners correct them, or run `scancel --state=PENDING {jobs}`, which cancels them for good."
 _RELEASE = "Correct the node's prolog or launch, then run `scontrol release {job_list}`."
-_PARTITION_DOWN = (
+_PARTITION_DOWN = _Cause(
     "the partition is not up",
     "Unless that is meant, run `scontrol update partitionname={queue} state=up`.",
 )
-_NOT_ALLOWED = "their account or QOS is not valid here", _CORRECT
-_OVER_LIMIT = "they ask for more than their account or QOS allows one job", _CORRECT
-_OVER_SHARED_LIMIT = (
+_NOT_ALLOWED = _Cause("their account or QOS is not valid here", _CORRECT)
+_OVER_LIMIT = _Cause("they ask for more than their account or QOS allows one job", _CORRECT)
+_OVER_SHARED_LIMIT = _Cause(
     "each alone asks for more than its user, account or QOS may have at once",
     f"Raise the limit with sacctmgr. Or: {_CORRECT}",
 )
-_UNDER_MINIMUM = "they ask for less than their QOS demands", _CORRECT
-_HELD = "Slurm held them after they failed to launch", _RELEASE
-_NEEDS_NODES = "they ask for nodes that are out of service", f"Return the nodes to service. Or: {_CORRECT}"
-# Slurm's reason: what it means, and what to do.
+_UNDER_MINIMUM = _Cause("they ask for less than their QOS demands", _CORRECT)
+_HELD = _Cause("Slurm held them after they failed to launch", _RELEASE)
+_NEEDS_NODES = _Cause("they ask for nodes that are out of service", f"Return the nodes to service. Or: {_CORRECT}")
+# By Slurm's reason.
 _CAUSES = {
-    "DependencyNeverSatisfied": ("a job that they depend on did not end as they require", _CORRECT),
+    "DependencyNeverSatisfied": _Cause("a job that they depend on did not end as they require", _CORRECT),
     "PartitionDown": _PARTITION_DOWN,
     "PartitionInactive": _PARTITION_DOWN,
-    "PartitionConfig": ("they ask for more than the partition has", _CORRECT),
-    "PartitionTimeLimit": ("they ask for more time than the partition allows", _CORRECT),
-    "PartitionNodeLimit": ("they ask for a number of nodes that the partition cannot give", _CORRECT),
-    "MaxMemPerLimit": ("they ask for more memory than the partition allows", _CORRECT),
-    "BadConstraints": ("no node meets their constraints", _CORRECT),
-    "ReservationDeleted": ("their reservation was deleted", _CORRECT),
+    "PartitionConfig": _Cause("they ask for more than the partition has", _CORRECT),
+    "PartitionTimeLimit": _Cause("they ask for more time than the partition allows", _CORRECT),
+    "PartitionNodeLimit": _Cause("they ask for a number of nodes that the partition cannot give", _CORRECT),
+    "MaxMemPerLimit": _Cause("they ask for more memory than the partition allows", _CORRECT),
+    "BadConstraints": _Cause("no node meets their constraints", _CORRECT),
+    "ReservationDeleted": _Cause("their reservation was deleted", _CORRECT),
     "JobHoldMaxRequeue": _HELD,
     **dict.fromkeys(("InvalidAccount", "InvalidQOS", "AccountNotAllowed", "QOSNotAllowed"), _NOT_ALLOWED),
 }
@@ -100,7 +107,7 @@ def _errors(jobs: list[Job]) -> str:
     return f" Slurm recorded error {listed(list(map(str, numbers)), 3)}." if numbers else ""
 
 
-def _obstacle(job: Job) -> tuple[str, str] | None:
+def _obstacle(job: Job) -> _Cause | None:
     if "requeued held" in job.description.replace("_", " "):
         # Its reason blames the user.
         return _HELD
@@ -122,7 +129,7 @@ def stuck(context: Context) -> Verdicts:
     view, unsettled = context.need(SLURM_JOBS), changing(context)
     out = {node for status, names in view.nodes if outage(status) for node in names}
     missing = cache(lambda required: out.intersection(hostlist.expand(required)))
-    alike: dict[tuple[str, tuple[str, str]], list[Job]] = defaultdict(list)
+    alike: dict[tuple[str, _Cause], list[Job]] = defaultdict(list)
     for job in view.jobs:
         cause = _NEEDS_NODES if job.reason in _WAITING_FOR_NODES and missing(job.required_nodes) else _obstacle(job)
         if cause and job.partition not in unsettled:
@@ -133,7 +140,7 @@ def stuck(context: Context) -> Verdicts:
     hiding = {*_PROVE_NOTHING, *filter(is_shared_limit, {job.reason for job in view.jobs})}
     yield from _seen_healthy(context, view, still_stuck.union(map(str, unseen)), unsettled, hiding)
     for (queue, cause), jobs in alike.items():
-        meaning, remedy = cause[0], _for_jobs(cause[1], queue, jobs)
+        meaning, remedy = cause.meaning, _for_jobs(cause.remedy, queue, jobs)
         nodes = sorted({n for job in jobs for n in missing(job.required_nodes)}) if cause == _NEEDS_NODES else []
         named = listed(nodes or sorted({job.reason for job in jobs}), 3)
         summary = f"Queue {queue}: {_how_many(view, jobs)} cannot start: {meaning} ({named}).{_errors(jobs)}"

@@ -54,7 +54,7 @@ def _sample(
     failed, pending, running = having(*JOB_CAUSES), having("PENDING"), having("RUNNING")
     # Failures soon leave the list. Jobs that cannot start collect at the old end of the queue, and a scattered order
     # reaches the rest of it. A job that loops on failed launches is mostly seen waiting for its nodes to boot.
-    scattered = sorted(pending, key=lambda id_: id_ * 2654435761 % 2**32)
+    scattered = sorted(pending, key=_scatter)
     turns = chain.from_iterable(zip_longest(reversed(failed), pending, scattered, having("CONFIGURING")))
     # An array's own id brings back all its tasks, and looks like any one of them. Its tasks have higher ids.
     costly = set(sorted(tasks)[:-MOST_AT_ONCE])
@@ -72,9 +72,24 @@ def _sample(
             seen |= {id_, *found}
     if seen and not jobs:
         raise hidden("jobs")
-    left = [tuple(id_ for id_ in ids if id_ not in seen) for ids in (pending, running, failed)]
-    sample = Sample(total=len(states), read=len(jobs), pending_left=left[0], running_left=left[1], failed_left=left[2])
-    return sorted(jobs.values(), key=lambda job: job.job_id), sample if any(left) else None
+
+    def unread(ids: list[int]) -> tuple[int, ...]:
+        return tuple(id_ for id_ in ids if id_ not in seen)
+
+    sample = Sample(
+        total=len(states),
+        read=len(jobs),
+        pending_left=unread(pending),
+        running_left=unread(running),
+        failed_left=unread(failed),
+    )
+    is_partial = sample.pending_left or sample.running_left or sample.failed_left
+    return sorted(jobs.values(), key=lambda job: job.job_id), sample if is_partial else None
+
+
+def _scatter(id_: int) -> int:
+    """Knuth's multiplicative hash, which sorts neighbouring ids far apart, in the same order each time."""
+    return id_ * 2654435761 % 2**32
 
 
 def _one(slurm: Slurmrestd, id_: int) -> list[records.Job]:

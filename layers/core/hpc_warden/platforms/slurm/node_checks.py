@@ -67,7 +67,7 @@ def _troubles(status: NodeStatus, node: str) -> Iterator[_Trouble]:
 
 
 def _proves_nothing(status: NodeStatus) -> bool:
-    """It raises nothing by itself, but a node that came to this broken has not recovered."""
+    """A node in such a state raises no finding. If it was broken before, it has not recovered either."""
     # Only once it is off does it show whether the drain was for the scale-in, or stays.
     scaling_in = {"DRAIN", "POWERING_DOWN"} <= status.state
     in_maintenance = bool(status.state & _PLANNED and status.state & {"DOWN", "DRAIN"})

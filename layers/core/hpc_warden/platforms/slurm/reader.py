@@ -146,8 +146,9 @@ def _status(node: records.Node) -> NodeStatus:
 
 
 def _drained(tres: records.DrainedTres) -> DrainedPart:
-    amount = f"{tres.count.number}{' MiB' if tres.tres_name == 'mem' else ''}"
-    which = f"index {tres.index}" if tres.index else amount if tres.count.number else ""
+    unit = " MiB" if tres.tres_name == "mem" else ""
+    amount = f"{tres.count.number}{unit}" if tres.count.number else ""
+    which = f"index {tres.index}" if tres.index else amount
     return DrainedPart(
         kind=quoted(tres.tres_name, 50), which=quoted(which, 50), reason=quoted(tres.reason, _LONGEST_REASON)
     )

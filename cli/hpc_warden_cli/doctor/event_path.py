@@ -1,6 +1,5 @@
 """The way from an event to a function: forwarding rules, the bus, its rules, schedules and queue mappings."""
 
-import json
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
@@ -13,7 +12,7 @@ from hpc_warden.aws.errors import Unreadable, code_of
 from hpc_warden.aws.operations import Listing, Operation, Pascal
 from hpc_warden.text import counted
 from hpc_warden_cli.deployment import Deployment
-from hpc_warden_cli.doctor.resource_policies import several
+from hpc_warden_cli.doctor.resource_policies import aws_principals, several, statements_in
 from hpc_warden_cli.doctor.verdicts import Verdict, Verdicts
 
 _REDEPLOY = "Someone deleted it outside CloudFormation. Create it again as template.yaml has it."
@@ -112,7 +111,7 @@ def mapping(deployment: Deployment, function: str) -> Verdicts:
 def bus_policy(deployment: Deployment, account: str) -> Verdicts:
     aws = deployment.access.own
     policy = aws.call(_DESCRIBE_BUS, Name=deployment.outputs["EventBus"]).policy
-    statements = several(json.loads(policy or "{}").get("Statement", []))
+    statements = statements_in(policy)
     if any(statement["Effect"] != "Allow" for statement in statements):
         raise Unreadable("the bus policy has a Deny, which the template does not write and this check cannot judge")
     # Those that name accounts come first, since they need no call to Organizations.
@@ -124,8 +123,7 @@ def bus_policy(deployment: Deployment, account: str) -> Verdicts:
 
 
 def _admits(aws: Aws, statement: dict[str, Any], account: str) -> bool:
-    principal = statement["Principal"]
-    named = several(principal.get("AWS", []) if isinstance(principal, dict) else principal)
+    named = aws_principals(statement["Principal"])
     if {"*", account, f"arn:{aws.partition}:iam::{account}:root"}.isdisjoint(named):
         return False
     if not any(fnmatchcase("events:PutEvents", action) for action in several(statement["Action"])):
