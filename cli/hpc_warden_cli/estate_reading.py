@@ -119,8 +119,7 @@ def report_of(
     )
     region = f"--region {options.region}" if options.region else ""
     within = f"{scope} {region}".strip()
-    for_apply = f" {scope}".rstrip() + again.for_the_estate(options)
-    report = again.in_remedies(structs.replace(report, setup=warden.setup, scope=within), options, for_apply)
+    report = again.in_remedies(structs.replace(report, setup=warden.setup, scope=within), options)
     # `--rule` alone leaves no cluster out, so an entry of the policy that matches none can still be told.
     by_rule_alone = scope == Scope(rule=scope.rule) and not options.region
     if warden.whole_estate or (by_rule_alone and matches(scope.rule, coverage.UNMATCHED.id)):

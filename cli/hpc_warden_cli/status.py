@@ -67,8 +67,8 @@ def run_status(options: Options, stack: str, scope: Scope, form: str, fail_on: s
     matching.check_stored_words(scope, store)
     setups, found = deployed_setup.compare(deployment, options), read_for_report(store, now)
     report = report_from(found, store, home, now, ended_since=now - DAY if since is None else since)
-    for_apply = f" {scope}".rstrip() + stack_option(stack) + again.for_the_estate(options)
-    report = again.in_remedies(structs.replace(report, setup=setups.deployed, scope=str(scope)), options, for_apply)
+    report = structs.replace(report, setup=setups.deployed, scope=str(scope))
+    report = again.in_remedies(report, options, stack_option(stack))
     if since is None:
         report = structs.replace(report, ended=report.incidents)
     if scope:

@@ -53,8 +53,11 @@ class Deployment:
         overrides = [f"{name}={value}" for name, value in parameters.items()]
         options = ["--parameter-overrides", *overrides] if overrides else []
         self.cloud.sam("deploy", "--template-file", build / "template.yaml", "--no-confirm-changeset", *options)
+
+    @property
+    def outputs(self):
         (stack,) = self.cloud.client("cloudformation").describe_stacks(StackName=NAME)["Stacks"]
-        self.outputs = {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
+        return {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
 
     def put(self, *events):
         self.cloud.put_events(*events)

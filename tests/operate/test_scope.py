@@ -233,8 +233,7 @@ def test_each_scope_has_its_own_baseline(estate, cli):
     assert "prod" in changes()
 
 
-def test_a_remedy_that_offers_apply_reaches_no_further_than_the_command_that_showed_it(drifted, as_json):
-    result = as_json("scan", "--cluster", "res*", "--policy", "policy.yaml", policy=drifted.policy)
+def test_a_remedy_that_offers_apply_reaches_no_further_than_the_command_that_showed_it(drifted, cli):
+    result = cli("scan", "--cluster", "res*", "--policy", "policy.yaml", policy=drifted.policy)
 
-    (remedy,) = (each["remedy"] for each in result.findings if each["rule"] == "mappings.drift")
-    assert "`hpc-warden apply --only mappings --cluster 'res*' --policy policy.yaml`" in remedy
+    assert "`hpc-warden apply --only mappings --cluster 'res*' --policy policy.yaml`" in result.stdout

@@ -15,13 +15,14 @@ from hpc_warden_cli.tables.concerns import Concerns, record_of
 from hpc_warden_cli.tables.fixes import Fixes
 from hpc_warden_cli.tables.folding import FEW, View, grouped
 from hpc_warden_cli.tables.names import Names, path, place_of, whereabouts
+from hpc_warden_cli.upgrade import again
 
 _MOST_CRITICAL_CLUSTERS = 50
 _LONG_REMEDIES = 3
 
 
 def show(report: Report, console: Console, view: View) -> None:
-    folds = view.folds(len(report.findings))
+    report, folds = again.within(report, view.scope), view.folds(len(report.findings))
     _summary(console, report, view)
     if folds:
         _by_rule(console, report, view)

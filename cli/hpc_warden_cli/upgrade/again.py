@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,8 +13,9 @@ from hpc_warden.model.findings import Finding
 from hpc_warden.report import Report
 from hpc_warden.rules.commands import command
 from hpc_warden_cli.options import Options
+from hpc_warden_cli.scope import Scope
 
-_APPLY = re.compile(r"`hpc-warden apply --only [a-z]+(?=`)")
+_APPLY = re.compile(r"`hpc-warden apply --only [a-z]+(?=[ `])")
 
 
 def flags(options: Options) -> str:
@@ -43,17 +45,30 @@ def with_flags(text: str, target: Target, options: Options) -> str:
     return text.replace(ending, ending + flags(options))
 
 
-def in_remedies(report: Report, options: Options, for_apply: str) -> Report:
-    """`for_apply` are the options with which `apply` would reach what this run did, and no more."""
+def in_remedies(report: Report, options: Options, stack: str = "") -> Report:
+    """`stack` is the option that names one."""
 
-    def with_them(finding: Finding) -> Finding:
-        if "`hpc-warden " not in finding.remedy:
-            return finding
-        remedy = _APPLY.sub(lambda found: found[0] + for_apply, finding.remedy)
-        if "`hpc-warden upgrade " in remedy:
-            place = Target(finding.account, finding.region, finding.platform, finding.cluster, "")
-            remedy = with_flags(remedy, place, options)
-        return structs.replace(finding, remedy=remedy)
+    def with_them(finding: Finding) -> str:
+        remedy = _with_apply_options(finding.remedy, stack + for_the_estate(options))
+        if "`hpc-warden upgrade " not in remedy:
+            return remedy
+        place = Target(finding.account, finding.region, finding.platform, finding.cluster, "")
+        return with_flags(remedy, place, options)
 
-    findings, exempt = (list(map(with_them, each)) for each in (report.findings, report.exempt))
-    return structs.replace(report, findings=findings, exempt=exempt)
+    return _reworded(report, with_them)
+
+
+def within(report: Report, scope: Scope) -> Report:
+    """For the terminal, from which `apply` is pasted. In a file, a finding is the same whatever the scope."""
+    return _reworded(report, lambda finding: _with_apply_options(finding.remedy, f" {scope}")) if scope else report
+
+
+def _with_apply_options(remedy: str, options: str) -> str:
+    return _APPLY.sub(lambda found: found[0] + options, remedy)
+
+
+def _reworded(report: Report, remedy_of: Callable[[Finding], str]) -> Report:
+    def reworded(findings: list[Finding]) -> list[Finding]:
+        return [structs.replace(finding, remedy=remedy_of(finding)) for finding in findings]
+
+    return structs.replace(report, findings=reworded(report.findings), exempt=reworded(report.exempt))
