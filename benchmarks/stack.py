@@ -16,6 +16,7 @@ from typing import Any
 from uuid import uuid4
 
 import time_machine
+from moto.sqs.models import sqs_backends
 
 import hpc_warden_standin as standin
 from benchmarks.instance import Instance, Invocation
@@ -108,6 +109,7 @@ class Stack:
             if call.operation == "SendMessageBatch":
                 for entry in call.params["Entries"]:
                     self.at(invocation.end, partial(self._work, entry["MessageBody"], entry["MessageGroupId"]))
+                _empty_motos_queues()
             elif call.operation == "Invoke" and call.params["FunctionName"].endswith("-notifier"):
                 self.at(invocation.end, partial(self.invoke, "Notifier"))
         self.watch(invocation)
@@ -156,6 +158,12 @@ class Stack:
         for pool in self._instances.values():
             while pool:
                 pool.pop().close()
+
+
+def _empty_motos_queues() -> None:
+    """Work is delivered from the record of calls. Left in moto, each message would slow every later send."""
+    for queue in sqs_backends[standin.ACCOUNT][standin.REGION].queues.values():
+        queue._messages.clear()
 
 
 @contextmanager

@@ -33,7 +33,16 @@ WITH_CREDENTIALS = [
     "upgrade",
     "upgrade research",
 ]
-WITHOUT = ["--help", "--version", "check config.yaml", "scan --help", "schema", "validate", "validate --format json"]
+WITHOUT = [
+    "--help",
+    "--version",
+    "bundle out",
+    "check config.yaml",
+    "scan --help",
+    "schema",
+    "validate",
+    "validate --format json",
+]
 
 
 def test_every_command_is_tried():
