@@ -39,11 +39,12 @@ class Inbox:
 
 class Deployment:
     def __init__(self, cloud, build, deploys):
-        """`deploys` holds the parameters of the creation, and then of each update."""
+        """`deploys` holds the parameters of the creation, and then of each update. It is empty for a stack that is there."""
         self.cloud = cloud
         self._sqs, self._dynamodb = cloud.client("sqs"), cloud.client("dynamodb")
         for parameters in deploys:
             self.deploy(build, parameters)
+        self.outputs = self._read_outputs()
         # Whatever happens next is then the doing of an event, or of the test.
         cloud.client("events").disable_rule(Name=f"{NAME}-sweep")
 
@@ -53,9 +54,9 @@ class Deployment:
         overrides = [f"{name}={value}" for name, value in parameters.items()]
         options = ["--parameter-overrides", *overrides] if overrides else []
         self.cloud.sam("deploy", "--template-file", build / "template.yaml", "--no-confirm-changeset", *options)
+        self.outputs = self._read_outputs()
 
-    @property
-    def outputs(self):
+    def _read_outputs(self):
         (stack,) = self.cloud.client("cloudformation").describe_stacks(StackName=NAME)["Stacks"]
         return {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
 
