@@ -39,7 +39,7 @@ class Inbox:
 
 class Deployment:
     def __init__(self, cloud, build, deploys):
-        """`deploys` holds the parameters of the creation, and then of each update. It is empty for a stack that is there."""
+        """`deploys` holds the parameters of the creation, and then of each update. Empty deploys nothing."""
         self.cloud = cloud
         self._sqs, self._dynamodb = cloud.client("sqs"), cloud.client("dynamodb")
         for parameters in deploys:
