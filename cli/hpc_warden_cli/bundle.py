@@ -36,10 +36,10 @@ def run_bundle(options: Options, destination: Path) -> None:
     _check_place(destination, options.rules)
     if local.rules is None:
         _check_needs_no_rules(local_setup.policy_path(options))
-    files = _project() | _site_files(options, destination)
+    originals = _originals(options, destination)
+    files = _project() | _site_files(options, originals)
     earlier = _manifest(destination)
     # A copy that has become the original is no longer ours to replace or remove.
-    originals = _originals(options, destination)
     earlier = {name: digest for name, digest in earlier.items() if name.partition("/")[0] not in originals}
     theirs = _written_by_others(destination, files, earlier)
     if in_the_way := [name for name in theirs if name in files and name not in _YOURS_TO_EDIT]:
@@ -105,8 +105,7 @@ def _settings(*, with_rules: bool) -> bytes:
     return f"# Written by `hpc-warden bundle`.\nPOLICY := {_POLICY}\nRULES := {_RULES if with_rules else ''}\n".encode()
 
 
-def _site_files(options: Options, destination: Path) -> Files:
-    originals = _originals(options, destination)
+def _site_files(options: Options, originals: set[str]) -> Files:
     files = {_SETTINGS: _settings(with_rules=bool(options.rules))}
     if _POLICY not in originals:
         files[_POLICY] = local_setup.policy_path(options).read_bytes()

@@ -33,12 +33,12 @@ class Comparison(Struct, frozen=True):
         if not deployed.version:
             tables.row(console, "runs", "an unknown version and policy: it is 0.1.0, or has not run since its update")
             return
-        rules = f", site rules {deployed.rules} ({listed(deployed.rule_ids)})" if deployed.rules else ""
+        names = f" ({listed(deployed.rule_ids)})" if deployed.rules else ""
         compared = [name for name, value in self.local.public().items() if value]
         same = "" if self.differences else f"The same {listed(compared).replace('_', ' ')} as here."
         if deployed.rules and not self.local.rules:
             same = f"{same} Pass --rules to compare the rules.".strip()
-        tables.row(console, "runs", f"version {deployed.version}, policy {deployed.policy}{rules}", aside=same)
+        tables.row(console, "runs", deployed.description + names, aside=same)
         for words in self.differences.values():
             tables.row(console, "differs", words)
 

@@ -33,7 +33,7 @@ class Record(Struct, frozen=True):
     @property
     def worst(self) -> Standing:
         met = {self.cluster.standing, *map(standings.status, self.findings), "unread" if self.unwatched else ""}
-        return next(standing for standing in STANDINGS if standing in met)
+        return standings.worst(met)
 
     @property
     def faults(self) -> list[Finding]:
@@ -85,9 +85,7 @@ class Period(Struct, frozen=True):
         if earlier := len(self.deployments) - len(shown := self.deployments[-most if most else 0 :]):
             tables.row(console, "deployed", f"{counted(earlier, 'time')} before these, which --verbose shows")
         for each in shown:
-            rules = f", site rules {each.setup.rules}" if each.setup.rules else ""
-            words = f"version {each.setup.version}, policy {each.setup.policy}{rules}"
-            tables.row(console, "deployed", f"{moment(each.at)}  {words}")
+            tables.row(console, "deployed", f"{moment(each.at)}  {each.setup.description}")
 
 
 def _public(record: Record) -> dict[str, Any]:

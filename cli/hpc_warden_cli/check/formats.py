@@ -100,7 +100,7 @@ def _clusters(result: Checked) -> Iterator[dict[str, Any]]:
     for target in result.clusters:
         findings = by_cluster[target.platform, target.name]
         met = {"unverified" if is_unverified(each) else standings.status(each) for each in findings}
-        standing = next((each for each in standings.STANDINGS if each in met), "compliant")
+        standing = standings.worst(met)
         ids = [finding.id for finding in findings]
         yield document.place_of(target) | {"file": result.file, "standing": standing, "findings": ids}
 

@@ -10,14 +10,14 @@ from hpc_warden.model.changes import Change, Duty
 from hpc_warden.model.findings import Finding
 from hpc_warden.model.rolls import Step
 from hpc_warden.platforms.registry import action_of
-from hpc_warden.report import Report, upgrades
+from hpc_warden.report import Report, standings, upgrades
 from hpc_warden.report.standings import place
 from hpc_warden_cli import tables
 from hpc_warden_cli.tables import gaps, tag_changes
 from hpc_warden_cli.tables.concerns import Concerns
 from hpc_warden_cli.tables.fixes import Fixes
 from hpc_warden_cli.tables.folding import FEW, View, grouped
-from hpc_warden_cli.tables.names import Names, path, place_of, whereabouts
+from hpc_warden_cli.tables.names import Names, path, whereabouts
 
 _LONG_REMEDIES = 1
 
@@ -56,7 +56,7 @@ def _behind(report: Report, view: View) -> int:
 
 
 def _by_cluster(console: Console, changes: Sequence[Change]) -> None:
-    for found in grouped(changes, place_of).values():
+    for found in grouped(changes, standings.place).values():
         tables.heading(console, f"{found[0].cluster}  {whereabouts(found[0])}")
         for change in found:
             _change(console, change, change.resource)

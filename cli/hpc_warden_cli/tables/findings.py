@@ -14,7 +14,7 @@ from hpc_warden_cli.tables import gaps, spend
 from hpc_warden_cli.tables.concerns import Concerns, record_of
 from hpc_warden_cli.tables.fixes import Fixes
 from hpc_warden_cli.tables.folding import FEW, View, grouped
-from hpc_warden_cli.tables.names import Names, path, place_of, whereabouts
+from hpc_warden_cli.tables.names import Names, path, whereabouts
 from hpc_warden_cli.upgrade import again
 
 _MOST_CRITICAL_CLUSTERS = 50
@@ -69,7 +69,7 @@ def _by_rule(console: Console, report: Report, view: View) -> None:
 
 def _by_cluster(console: Console, report: Report) -> None:
     fixes = Fixes(finding.remedy for finding in report.findings)
-    for found in grouped(report.findings, place_of).values():
+    for found in grouped(report.findings, standings.place).values():
         tables.heading(console, f"{found[0].cluster}  {whereabouts(found[0])}")
         for finding in found:
             title = f"{finding.rule}  {finding.resource}  {record_of(report, finding)}"

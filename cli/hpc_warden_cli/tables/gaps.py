@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from hpc_warden.model.findings import Unread
-from hpc_warden.report import Report
+from hpc_warden.report import Report, standings
 from hpc_warden.text import counted, generalised, listed
 from hpc_warden_cli import tables
 from hpc_warden_cli.tables.folding import View, grouped
-from hpc_warden_cli.tables.names import Names, place_of, whereabouts
+from hpc_warden_cli.tables.names import Names, whereabouts
 
 _MOST_CAUSES = 6
 _MOST_PLACES = 8
@@ -40,7 +40,7 @@ def _by_cause(console: Console, report: Report, view: View) -> None:
     names = Names(report)
 
     def places(alike: list[Unread]) -> str:
-        labels = (names.cluster(place_of(gap)) if gap.cluster else _account(gap) for gap in alike)
+        labels = (names.cluster(standings.place(gap)) if gap.cluster else _account(gap) for gap in alike)
         return listed(dict.fromkeys(labels), _MOST_PLACES)
 
     causes = list(grouped(report.unread, lambda gap: (_part(gap), generalised(gap.reason, gap.cluster))).values())

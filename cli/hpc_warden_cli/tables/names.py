@@ -5,14 +5,10 @@ from collections.abc import Iterable
 from hpc_warden.model.changes import Change
 from hpc_warden.model.findings import Finding, Unread
 from hpc_warden.model.targets import ACCOUNT
-from hpc_warden.report import Report
+from hpc_warden.report import Report, standings
 from hpc_warden.report.naming import Place, labels
 
 Placed = Finding | Change | Unread
-
-
-def place_of(item: Placed) -> Place:
-    return item.account, item.region, item.platform, item.cluster
 
 
 def whereabouts(item: Placed) -> str:
@@ -28,7 +24,7 @@ def path(item: Finding | Change, cluster: str = "") -> str:
 
 
 def count_clusters(items: Iterable[Finding | Change]) -> int:
-    return len({place_of(item) for item in items if item.platform != ACCOUNT})
+    return len({standings.place(item) for item in items if item.platform != ACCOUNT})
 
 
 class Names:
@@ -37,14 +33,14 @@ class Names:
     def __init__(self, report: Report) -> None:
         targets = [cluster.target for cluster in report.clusters]
         places = {(target.account, target.region, target.platform, target.name) for target in targets}
-        places |= {place_of(finding) for finding in report.findings}
+        places |= {standings.place(finding) for finding in report.findings}
         self._labels = labels(places)
 
     def cluster(self, place: Place) -> str:
         return self._labels.get(place, place[-1])
 
     def resource(self, item: Finding | Change) -> str:
-        return path(item, self.cluster(place_of(item)))
+        return path(item, self.cluster(standings.place(item)))
 
     def resources(self, items: Iterable[Finding | Change]) -> list[str]:
         """Each once."""

@@ -47,9 +47,10 @@ def with_flags(text: str, target: Target, options: Options) -> str:
 
 def in_remedies(report: Report, options: Options, stack: str = "") -> Report:
     """`stack` is the option that names one."""
+    for_apply = stack + for_the_estate(options)
 
     def with_them(finding: Finding) -> str:
-        remedy = _with_apply_options(finding.remedy, stack + for_the_estate(options))
+        remedy = _with_apply_options(finding.remedy, for_apply)
         if "`hpc-warden upgrade " not in remedy:
             return remedy
         place = Target(finding.account, finding.region, finding.platform, finding.cluster, "")

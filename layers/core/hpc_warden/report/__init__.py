@@ -115,14 +115,6 @@ class Report(Struct, frozen=True, kw_only=True):
     def since(self, finding: Finding) -> float | None:
         return self.opened_at.get(finding.id, finding.began_at)
 
-    @property
-    def version(self) -> str:
-        return self.setup.version
-
-    @property
-    def policy(self) -> str:
-        return self.setup.policy
-
 
 def gaps(target: Target, unread: dict[str, str]) -> list[Unread]:
     if not target.is_account:

@@ -1,12 +1,14 @@
 """How each cluster stands. Whatever was not read or verified never counts as compliant."""
 
 from collections import Counter, defaultdict
+from collections.abc import Container
 from functools import cached_property
 from typing import Literal, get_args
 
 from msgspec import Struct
 
-from hpc_warden.model.findings import Finding, Rule
+from hpc_warden.model.changes import Change
+from hpc_warden.model.findings import Finding, Rule, Unread
 from hpc_warden.report import Report, Seen
 from hpc_warden.report.naming import Place, place_of
 from hpc_warden.rules import coverage, site, versions
@@ -24,7 +26,11 @@ _DOUBTS: dict[str, Standing] = {
 }
 
 
-def place(item: Finding | Seen) -> Place:
+def worst(statuses: Container[str]) -> Standing:
+    return next((standing for standing in STANDINGS if standing in statuses), "compliant")
+
+
+def place(item: Finding | Seen | Change | Unread) -> Place:
     return item.account, item.region, item.platform, item.cluster
 
 
