@@ -174,7 +174,7 @@ def test_paper_has_every_remedy_node_and_folded_row(tab, messy, scripts):
     pages = printed(tab)
     text = " ".join(pages)
     assert f"2027-01-04 12:00 UTC · hpc-warden {setup.version} · policy {setup.policy}" in pages[0]
-    assert f"site rules {estate.setup.rules}" in pages[0]
+    assert f"site rules {setup.rules}" in pages[0]
     assert [each.remedy for each in estate.findings if "`" not in each.remedy and each.remedy not in text] == []
     assert [node for each in estate.findings for node in each.details.nodes if node[2:] not in text] == []
     assert [seen.resource for seen in estate.resolved if seen.resource not in text] == []

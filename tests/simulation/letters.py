@@ -55,12 +55,14 @@ class Message:
     # It tells of a failure that is already over, to a destination that had not heard of it.
     late: bool
     recorded: bool = False
+    # A letter about several names an ending again, because the last letter that named it is in doubt.
+    said_again: bool = False
     # Its route has left the policy since, and so what it was told may have been forgotten.
     route_left: bool = False
 
     @property
     def is_news(self):
-        return self.late or self.kind in ("opened", "changed")
+        return (self.late and not self.said_again) or self.kind in ("opened", "changed")
 
     @property
     def in_doubt(self):

@@ -18,6 +18,7 @@ FLAPPING_SECONDS = 6 * 3600
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d")
 # Failed jobs are reported for six hours.
 _REPORTED_SECONDS = 5 * 3600
+_REPEATED = "a message repeated after a crash, lost reply or failed store write"
 
 
 class MessageOracle(Oracle):
@@ -68,6 +69,7 @@ class MessageOracle(Oracle):
         if "finding" in body:
             self._reader.learn(body)
             id_ = body["finding"]["id"]
+            self._count_giving_way(body)
             self._closed_at[id_] = (self._closed_at.get(id_) or time.time()) if body.get("closed_at") else None
             is_event = body["finding"].get("nature") == "event"
             if body.get("ending") == "superseded" or (is_event and body.get("closed_at")):
@@ -79,6 +81,14 @@ class MessageOracle(Oracle):
         for message in messages:
             message.recorded |= message.letter.invocation is invocation
 
+    def _count_giving_way(self, record):
+        """An alarm that gave way to the loss of its head node is news again if it outlasts that loss."""
+        finding = record["finding"]
+        place = finding["cluster"], finding["resource"]
+        gives_way = record.get("ending") == "superseded" and not self._closed_at.get(finding["id"])
+        if gives_way and finding["rule"] == "health.alarm" and self._onsets[*place, HEAD_NODE]:
+            self._onsets[*place, "health.alarm"] += 1
+
     def _receive(self, letter):
         cloud, destination = self._cloud, letter.destination
         cloud.counts["messages", letter.kind + ", about several" * letter.is_joint] += 1
@@ -87,6 +97,8 @@ class MessageOracle(Oracle):
             thread = self.threads[destination, message.finding]
             if letter.is_joint and not (thread and thread[-1].kind != "closed"):
                 message.late = message.kind == "closed"
+                message.said_again = message.late and bool(thread) and thread[-1].in_doubt
+                cloud.counts["excused", _REPEATED] += message.said_again
             cloud.note("      of:", message.kind, message.subject, "recovered" * message.recovery, message.finding)
             for check in filter(None, self._broken(message, thread)):
                 cloud.violated(check, f"{destination}: {message.kind} {message.subject}")
@@ -97,7 +109,7 @@ class MessageOracle(Oracle):
     def _broken(self, message, thread):
         letter, subject, last = message.letter, message.subject, thread[-1] if thread else None
         if earlier := [each for each in thread if each.letter.id == letter.id]:
-            self._cloud.counts["excused", "a message repeated after a crash, lost reply or failed store write"] += 1
+            self._cloud.counts["excused", _REPEATED] += 1
             yield not earlier[-1].in_doubt and "message repeated"
             return
         heard = last is not None and last.kind != "closed"
