@@ -2,6 +2,7 @@
 
 import pytest
 
+from hpc_warden.model import DAY
 from tests.enforcing.test_stages import approving, cluster_on
 
 
@@ -23,3 +24,25 @@ def test_a_cluster_whose_tags_cannot_be_read_does_not_jump_the_stages(aws, site,
     stack.tick(15)
 
     assert (spare or prod.group).image == old
+
+
+@pytest.mark.parametrize("obstacle", ["no pass runs", "the queues cannot be read"])
+def test_a_change_gets_its_outcome_although_no_read_could_show_it_for_days(aws, site, deploy, obstacle):
+    cluster = site.pcs("research")
+    cluster.queue("main", [cluster.group("old")])
+    cluster.group("new")
+    stack = deploy("clusters: [{queues: {main: [new]}}]")
+    stack.run()
+    assert [entry.change.state for entry in stack.store.history()] == ["sent"]
+
+    if obstacle == "no pass runs":
+        stack.wait(2 * DAY)
+    else:
+        aws.fail("pcs", "ListQueues", "AccessDeniedException")
+        for _ in range(4):
+            stack.tick(12 * 60)
+        assert [entry.change.state for entry in stack.store.history()] == ["sent"]
+        aws.heal()
+    stack.run()
+
+    assert [entry.change.state for entry in stack.store.history()] == ["applied"]

@@ -4,15 +4,15 @@ from collections import Counter
 
 from msgspec import Struct, structs
 
-from hpc_warden.engine import cluster_images, execute, quiet, recording
+from hpc_warden.engine import cluster_images, confirm, execute, quiet, recording
 from hpc_warden.engine.lifecycle import is_fresh
 from hpc_warden.engine.overview import overview
 from hpc_warden.engine.passes import Assessment, act
 from hpc_warden.engine.sweep import OVERDUE_SECONDS
 from hpc_warden.engine.warden import Warden
 from hpc_warden.engine.work import Work, WorkQueue
-from hpc_warden.model import Target
-from hpc_warden.model.changes import Change
+from hpc_warden.model import DAY, HOUR, Target
+from hpc_warden.model.changes import Change, Entry
 from hpc_warden.model.facts import MEMBERS, ORGANIZATION, resources_in
 from hpc_warden.model.inventory import is_of_inventory
 from hpc_warden.store import periods, rolls
@@ -49,6 +49,7 @@ def reconcile(warden: Warden, queue: WorkQueue, work: Work, interval: float, now
     records, news = recording.record_findings(warden, assessment)
     news = news or any(entry.untold for entry in assessment.settled)
     outcome = Outcome((*(entry.change for entry in assessment.settled), *attempted), news)
+    waiting = [*_settle_older_changes(warden, assessment), *assessment.waiting]
     if plan.snapshot.gone:
         _forget(warden, target, now)
         return outcome
@@ -63,8 +64,24 @@ def reconcile(warden: Warden, queue: WorkQueue, work: Work, interval: float, now
     if now - last.due_at > OVERDUE_SECONDS:
         periods.record_lapse(store, periods.Lapse(target, last.passed_at, now))
     schedule = _next_schedule(assessment, work, last, records, _SOON_SECONDS if is_unsettled else interval)
+    schedule = structs.replace(schedule, waiting_since=min((entry.at for entry in waiting), default=0))
     store.end_pass(assessment.past, memory, summary, schedule, None if is_unsettled else to_recall)
     return outcome
+
+
+def _settle_older_changes(warden: Warden, assessment: Assessment) -> list[Entry]:
+    """A pass has a day of the journal, which is too little after a day without a read. Returns those still `sent`."""
+    last, snapshot, now = assessment.past.last_pass, assessment.plan.snapshot, assessment.plan.evidence.now
+    # The hour is for a command's change, which is dated when the command began to read.
+    if last is None or now - (last.waiting_since or last.passed_at) < DAY - HOUR:
+        return []
+    journal = warden.store.journal_of(assessment.target)
+    sent = (entry for entry in journal if entry.change.state == "sent" and entry.at < now - DAY)
+    older = [confirm.settle(entry, snapshot, now) for entry in sent]
+    for entry in older:
+        if entry.change.state != "sent":
+            warden.store.settle(entry)
+    return [entry for entry in older if entry.change.state == "sent"]
 
 
 def _next_schedule(

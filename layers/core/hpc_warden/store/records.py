@@ -156,6 +156,8 @@ class Schedule(Struct, frozen=True):
     """When the sweep last asked for a pass that was then made."""
     watched_since: float = 0
     """From then on, each of its findings and each lapse in its passes is on record."""
+    waiting_since: float = 0
+    """When the oldest change was made whose outcome no read has shown yet."""
 
 
 class Software(Struct, frozen=True):
