@@ -31,7 +31,7 @@ class MessageOracle(Oracle):
         self.threads = defaultdict(list)
         # Each by subject.
         self._failing, self._healthy_at, self._onsets, self._recoveries = {}, {}, Counter(), Counter()
-        self._now = {}
+        self._now, self._further_news = {}, Counter()
         # By finding: when its row was stored as closed, while it stays so.
         self._closed_at = {}
         # By finding: when it was last stored with an ending that people are not told of, and which.
@@ -69,7 +69,7 @@ class MessageOracle(Oracle):
         if "finding" in body:
             self._reader.learn(body)
             id_ = body["finding"]["id"]
-            self._count_giving_way(body)
+            self._count_further_news(body, was_closed=bool(self._closed_at.get(id_)))
             self._closed_at[id_] = (self._closed_at.get(id_) or time.time()) if body.get("closed_at") else None
             is_event = body["finding"].get("nature") == "event"
             if body.get("ending") == "superseded" or (is_event and body.get("closed_at")):
@@ -81,13 +81,18 @@ class MessageOracle(Oracle):
         for message in messages:
             message.recorded |= message.letter.invocation is invocation
 
-    def _count_giving_way(self, record):
-        """An alarm that gave way to the loss of its head node is news again if it outlasts that loss."""
+    def _count_further_news(self, record, was_closed):
+        """What may be told beside a failure's onsets."""
         finding = record["finding"]
-        place = finding["cluster"], finding["resource"]
-        gives_way = record.get("ending") == "superseded" and not self._closed_at.get(finding["id"])
-        if gives_way and finding["rule"] == "health.alarm" and self._onsets[*place, HEAD_NODE]:
-            self._onsets[*place, "health.alarm"] += 1
+        cluster, resource, rule = subject = finding["cluster"], finding["resource"], finding["rule"]
+        # An alarm that gave way to the loss of its head node is news again if it outlasts that loss.
+        gives_way = record.get("ending") == "superseded" and not was_closed
+        if gives_way and rule == "health.alarm" and self._onsets[cluster, resource, HEAD_NODE]:
+            self._further_news[subject] += 1
+        comes_back = was_closed and record.get("flapping") and not record.get("closed_at")
+        if comes_back and rule == "health.nodes" and "at least" in finding["summary"]:
+            self._cloud.counts["excused", "a failure came back while only some of its nodes could be read"] += 1
+            self._further_news[subject] += 1
 
     def _receive(self, letter):
         cloud, destination = self._cloud, letter.destination
@@ -134,7 +139,7 @@ class MessageOracle(Oracle):
         yield subject[2] == HEAD_NODE and message.kind == "opened" and letter.severity != "critical" and "understated"
         distinct = {each.letter.id: each for each in (*thread, message)}.values()
         news = sum(each.is_news and not each.in_doubt for each in distinct)
-        yield message.is_news and news > self._onsets[subject] and "message repeated"
+        yield message.is_news and news > self._onsets[subject] + self._further_news[subject] and "message repeated"
         if message.recovery:
             # A repeated letter about several has another id if they are no longer the same ones.
             repeated = [each for each in thread if each.in_doubt and (each.letter.is_joint or letter.is_joint)]

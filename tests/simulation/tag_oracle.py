@@ -161,7 +161,9 @@ class TagOracle(Oracle):
     def _outcomes(self, part, key, rule, offer):
         """What the resource may hand down, and whether its own tag is then as it should be."""
         own, owner = part.tags.get(key), self._owner(part, key)
-        if offer == DEFAULT and _look_alikes(part):
+        # A misspelt key withholds the default, and a value that we copied from a tag which has since been removed.
+        is_left_over = offer is None and owner != THEIRS and rule.get("default") == DEFAULT
+        if (offer == DEFAULT or is_left_over) and _look_alikes(part):
             yield None, True
         forced = own is None or (part.parent and rule.get("overwrite"))
         if offer and (forced or owner != THEIRS):
