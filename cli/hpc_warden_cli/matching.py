@@ -11,7 +11,7 @@ from hpc_warden.store import Store, outline
 from hpc_warden.text import listed, printable
 from hpc_warden_cli.narrowing import Known, hides_clusters, may_own, owner_is_unread, owners_in
 from hpc_warden_cli.options import Stop
-from hpc_warden_cli.scope import Scope, matches
+from hpc_warden_cli.scope import Scope, matches, matches_owner
 from hpc_warden_cli.terminal import say
 
 
@@ -73,7 +73,8 @@ def _within(scope: Scope) -> str:
 
 
 def _unmatched(scope: Scope, option: str, names: Collection[str], noun: str) -> list[str]:
-    idle = [glob for glob in getattr(scope, option) if not any(matches((glob,), name) for name in names)]
+    fits = matches_owner if option == "owner" else matches
+    idle = [glob for glob in getattr(scope, option) if not any(fits((glob,), name) for name in names)]
     return [printable(f"--{option} {glob!r} matches no {noun}{_suggestion(glob, names)}") for glob in idle]
 
 

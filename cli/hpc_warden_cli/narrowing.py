@@ -14,7 +14,7 @@ from hpc_warden.report.spending import paid_by
 from hpc_warden.rules import inventory, site
 from hpc_warden.store import Store
 from hpc_warden.store.records import Overview
-from hpc_warden_cli.scope import Scope, matches
+from hpc_warden_cli.scope import Scope, matches, matches_owner
 
 
 class Known(Struct, frozen=True):
@@ -49,7 +49,7 @@ def owner_is_unread(cluster: Overview) -> bool:
 
 
 def owns(scope: Scope, cluster: Overview) -> bool:
-    return not scope.owner or any(matches(scope.owner, owner) for owner in owners_in(cluster))
+    return not scope.owner or any(matches_owner(scope.owner, owner) for owner in owners_in(cluster))
 
 
 def may_own(scope: Scope, cluster: Overview) -> bool:
@@ -57,7 +57,7 @@ def may_own(scope: Scope, cluster: Overview) -> bool:
 
 
 def owners_part(scope: Scope, cluster: Overview) -> Overview:
-    return paid_by(cluster, partial(matches, scope.owner))
+    return paid_by(cluster, partial(matches_owner, scope.owner))
 
 
 def has_finding(scope: Scope, finding: Finding) -> bool:

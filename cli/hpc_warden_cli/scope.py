@@ -30,6 +30,11 @@ def matches(globs: Globs, name: str) -> bool:
     return not globs or (bool(name) and any(fnmatchcase(name, glob) for glob in globs))
 
 
+def matches_owner(globs: Globs, owner: str) -> bool:
+    """Owners are typed into tags by hand, so case and outer spaces are ignored, as they are by routes."""
+    return matches(tuple(glob.strip().casefold() for glob in globs), owner.strip().casefold())
+
+
 @dataclass(frozen=True)
 class Scope:
     """The globs of one option are alternatives. All the options must match."""
@@ -74,7 +79,7 @@ class Scope:
         if target.is_account and (self.cluster or self.platform):
             return False
         has_rule = not self.rule or any(matches(self.rule, rule) for rule in rules)
-        return self.reaches(target) and matches(self.owner, owner) and has_rule
+        return self.reaches(target) and matches_owner(self.owner, owner) and has_rule
 
 
 def _globs(_context: click.Context, _parameter: click.Parameter, globs: Globs) -> Globs:

@@ -113,6 +113,14 @@ def test_every_platform_can_be_picked_by_owner(site, ask):
     assert found == [{"parallelcluster"}, {"hyperpod"}, {"batch"}]
 
 
+@pytest.mark.parametrize("glob", ["ml", "Ml", "M*"])
+def test_an_owner_is_picked_however_its_tags_are_capitalised(site, ask, glob):
+    for name, owner in {"lower": "ml", "upper": "ML", "padded": "ml ", "other": "physics"}.items():
+        site.pcs(name, tags={"Owner": owner}).group("cpu").set_status("UPDATE_FAILED")
+
+    assert names(ask("scan", "--owner", glob).findings) == {"lower", "upper", "padded"}
+
+
 def test_a_cluster_whose_tags_are_unread_is_a_gap_and_is_not_changed(estate, aws, operated, ask, monkeypatch):
     estate.clusters["dev-b"].queue("mine").tags["Owner"] = "ml"
     deny_tags(aws, monkeypatch, estate.clusters["dev-b"])
@@ -164,7 +172,7 @@ def test_a_glob_that_matches_nothing_is_an_error_with_the_nearest_name(estate, o
         ("--cluster dev", "'dev'", "'dev*'?"),
         ("--platform pcss", "'pcss'", "'pcs'?"),
         ("--account 11112222333", "'11112222333'", f"'{SPOKE}'?"),
-        ("--owner Physics", "'Physics'", "'physics'?"),
+        ("--owner phisics", "'phisics'", "'physics'?"),
         ("--rule mapping.drift", "'mapping.drift'", "'mappings.drift'?"),
         ("--platform batch", "--platform batch", "no cluster"),
         ("--cluster train --platform pcs", "'train'", "within --platform pcs"),
