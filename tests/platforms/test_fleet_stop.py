@@ -112,6 +112,16 @@ def test_a_node_that_appears_between_plan_and_write_keeps_the_fleet_running(old,
     assert [entry.change.reason for entry in stack.store.history()] == ["a compute node has just started"]
 
 
+def test_a_head_node_that_stops_between_plan_and_write_keeps_the_fleet_running(old, noticed, just_before):
+    stack = noticed(STOP)
+    just_before(lambda call: call.params.get("RoleArn", "").endswith("-versions"), old.head.stop)
+
+    stack.run(2)
+
+    assert (old.fleet, stack.estate_writes) == ("RUNNING", [])
+    assert [entry.change.reason for entry in stack.store.history()] == ["the head node has just stopped running"]
+
+
 def test_a_status_that_changes_under_the_write_is_not_overwritten(old, noticed, just_before):
     stack = noticed(STOP)
     just_before(lambda call: call.operation == "UpdateItem", lambda: old.set_fleet("PROTECTED"))

@@ -19,7 +19,7 @@ from hpc_warden.model.changes import Change
 from hpc_warden.model.snapshot import Snapshot
 from hpc_warden.platforms.parallelcluster.facts import FLEET, FleetItem
 from hpc_warden.platforms.parallelcluster.lineage import group_of
-from hpc_warden.platforms.parallelcluster.names import CLUSTER_TAG
+from hpc_warden.platforms.parallelcluster.names import CLUSTER_TAG, NODE_TYPE_TAG
 from hpc_warden.text import quoted
 
 _KEY = {"Id": {"S": "COMPUTE_FLEET"}}
@@ -118,8 +118,8 @@ class SetFleet(JournalledAction):
         item, stopping = read_item(reader, target), self.after == "STOPPED"
         if item.status != self.before:
             raise Moved(f"the fleet is now {item.status}")
-        if stopping and _has_compute_nodes(reader, target):
-            raise Moved("a compute node has just started")
+        if stopping:
+            _check_instances(reader, target)
         try:
             _request(writer, target, item, "STOP_REQUESTED" if stopping else "START_REQUESTED")
         except ClientError as error:
@@ -128,9 +128,15 @@ class SetFleet(JournalledAction):
             raise
 
 
-def _has_compute_nodes(aws: Aws, target: Target) -> bool:
+def _check_instances(aws: Aws, target: Target) -> None:
+    """A last look before a stop."""
     instances = ec2.instances(aws, f"tag:{CLUSTER_TAG}", [target.name])
-    return any(instance.alive and group_of(instance.tags) for instance in instances)
+    if any(instance.alive and group_of(instance.tags) for instance in instances):
+        raise Moved("a compute node has just started")
+    # A head node that has lost its tags is not among them.
+    head_states = {instance.state for instance in instances if instance.tags.get(NODE_TYPE_TAG) == "HeadNode"}
+    if head_states and "running" not in head_states:
+        raise Moved("the head node has just stopped running")
 
 
 def _request(writer: Aws, target: Target, item: FleetItem, status: str) -> None:
