@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from hpc_warden.store import ended
 
 
@@ -54,3 +56,47 @@ def test_a_pager_that_no_longer_matches_still_hears_the_end_of_its_page(site, wa
     stack.run(2)
 
     assert [message.facts["Incident"].split()[-1] for message in stack.messages(topic)] == ["open", "ended"]
+
+
+def test_an_outage_ends_without_waiting_for_a_flapping_failure_that_was_never_part_of_it(aws, site, watching):
+    site.hyperpod("flapping"), site.parallelcluster("steady")
+    stack = watching()
+    aws.fail("sagemaker", "DescribeCluster", "AccessDeniedException")
+    stack.run(4)
+    aws.heal()
+    stack.run(24)
+    told = len(stack.messages())
+
+    aws.fail("sagemaker", "DescribeCluster", "AccessDeniedException", times=1)
+    aws.fail("cloudwatch", "DescribeAlarms", "AccessDenied")
+    stack.run(4)
+    aws.heal()
+    stack.run(8)
+
+    assert stack.kinds()[told:] == ["opened", "closed"]
+    assert [subject.split(": ")[1] for subject in stack.subjects()[told:]] == ["steady"] * 2
+
+
+def test_a_failure_that_only_a_receipt_shows_as_told_has_its_end_told_after_the_outages(site, watching, monkeypatch):
+    clusters = [site.pcs(f"c{number}") for number in range(5)]
+    *first, last = (cluster.group("cpu") for cluster in clusters)
+    stack = watching()
+    for some in (first, [last]):
+        for group in some:
+            group.set_status("UPDATE_FAILED", "Bad settings")
+        stack.run()
+    stack.wait(15 * 60)
+    with monkeypatch.context() as patch:
+        patch.setattr("hpc_warden.notify.outbox._Round._record", lambda _, rows: rows and 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            stack.invoke("notifier")
+    assert stack.kinds() == ["opened", "changed"]
+
+    clusters[-1].set_status("UPDATE_FAILED")
+    for group in first:
+        group.set_status("ACTIVE")
+    stack.run(2)
+    last.set_status("ACTIVE")
+    stack.run(2)
+
+    assert stack.subjects()[-1] == "RECOVERED: c4: node group cpu failed to update"

@@ -206,9 +206,11 @@ class Mailbox:
         # One that flaps is neither, while it has not stayed away for long enough.
         ended = [each for each in records if each.is_over and has_come(notices[each.finding.id].due, self._now)]
         heard = [record for record in records if self._heard(record)]
+        # One that flapped unheard of is told by itself later, so the incident does not wait for it.
+        awaited = {record.finding.id for record in heard or records}
         kind: Kind
-        if len(ended) == len(records):
-            kind, due = "closed", max(notice.due for notice in notices.values())
+        if not failing and awaited <= {record.finding.id for record in ended}:
+            kind, due = "closed", max(notices[record.finding.id].due for record in ended)
         elif heard:
             kind, due = self._update(heard, failing, notices)
         else:

@@ -193,6 +193,9 @@ class _Round:
             if (record := decode(row, FindingRecord)).group == name:
                 rows[record.finding.id] = row
                 records.append(self._as_told(record))
+                # The next receipt replaces the one that this row is behind, and may leave its finding out.
+                if records[-1].told != record.told:
+                    self._unrecorded[row.key] = row
         singles = self._singles[name] = defaultdict(list)
         for bulletin in self._due_about(records):
             if len(bulletin.records) == 1:
