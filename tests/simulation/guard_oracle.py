@@ -60,6 +60,10 @@ class GuardOracle(Oracle):
         self._made, self._replacing = [], None
         self._repeats = Counter()
         self.attempts, self.tried = 0, set()
+        self._once_unwatched = set()
+
+    def about_to_change(self, _):
+        self._once_unwatched.update(each for each in self._estate.clusters if not self._estate.covers(each))
 
     def attempted(self, attempt, invocation):
         cloud, operation = self._cloud, attempt.operation
@@ -199,4 +203,6 @@ class GuardOracle(Oracle):
             change = entry["change"]
             # Nothing reads a region that has left the policy.
             if change["state"] == "sent" and change["region"] in self._estate.policy["regions"]:
-                self._cloud.violated("journal", f"the entry for {change['resource']} was never settled")
+                never_read = any(each.deleted and each.name == change["cluster"] for each in self._once_unwatched)
+                if self._unless(never_read, "journal", "a cluster left the policy and was deleted before any read"):
+                    self._cloud.violated("journal", f"the entry for {change['resource']} was never settled")
