@@ -60,10 +60,11 @@ class GuardOracle(Oracle):
         self._made, self._replacing = [], None
         self._repeats = Counter()
         self.attempts, self.tried = 0, set()
-        self._once_unwatched = set()
+        # By cluster: when it was last outside the policy.
+        self._unwatched_at = {}
 
     def about_to_change(self, _):
-        self._once_unwatched.update(each for each in self._estate.clusters if not self._estate.covers(each))
+        self._unwatched_at |= {each: time.time() for each in self._estate.clusters if not self._estate.covers(each)}
 
     def attempted(self, attempt, invocation):
         cloud, operation = self._cloud, attempt.operation
@@ -159,6 +160,9 @@ class GuardOracle(Oracle):
 
     def _known(self, made):
         recorded = made.acknowledged and not made.invocation.crashed and not made.invocation.store_failed
+        if recorded and self._unwatched_at.get(made.write.cluster, 0) > made.at:
+            self._cloud.counts["excused", "a write was forgotten when its cluster left the policy"] += 1
+            recorded = False
         return recorded or self.entries().get(made.row, {}).get("change", {}).get("state") == "applied"
 
     def made(self, attempt, invocation):
@@ -203,6 +207,6 @@ class GuardOracle(Oracle):
             change = entry["change"]
             # Nothing reads a region that has left the policy.
             if change["state"] == "sent" and change["region"] in self._estate.policy["regions"]:
-                never_read = any(each.deleted and each.name == change["cluster"] for each in self._once_unwatched)
+                never_read = any(each.deleted and each.name == change["cluster"] for each in self._unwatched_at)
                 if self._unless(never_read, "journal", "a cluster left the policy and was deleted before any read"):
                     self._cloud.violated("journal", f"the entry for {change['resource']} was never settled")
