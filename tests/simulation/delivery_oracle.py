@@ -168,13 +168,16 @@ class DeliveryOracle(Oracle):
         items = self._cloud.home.dynamodb.tables[NAME].items
         rows = (json.loads(item["body"]["S"]) for key, item in items.items() if key[0] == "ended")
         kept = {(row["finding"]["id"], row["opened_at"] // 60 * 60) for row in rows}
-        emails = (message for message in self._messages.sent if message.letter.destination == "email")
+        emails = [message for message in self._messages.sent if message.letter.destination == "email"]
         heard = {(message.finding, self._began(message)) for message in emails}
+        # An outage also names failures that are too young to be told alone. Only its receipt shows that they were.
+        known = {(each.finding, self._began(each)) for each in emails if each.recorded or not each.letter.is_joint}
         events = (message for message in self._messages.sent if message.letter.destination == "events")
         for incident, last in {(message.finding, message.letter.since): message for message in events}.items():
             if last.kind == "closed" and (last.subject[2] in STATES or incident in heard):
                 self._cloud.counts["checked", "ended incident stored"] += 1
-                if incident not in kept:
+                unknown = last.subject[2] not in STATES and incident not in known
+                if incident not in kept and self._unless(unknown, "lost", "a blip was named in an unrecorded message"):
                     self._cloud.violated("ended incident lost", str(last.subject))
 
 
