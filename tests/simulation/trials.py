@@ -133,12 +133,14 @@ class Trials:
         self._passes(2)
         ended = time.time()
         owed = [pair for pair in self._deliveries.owed(missed, also=[ADDRESS]) if pair in owed]
+        # An earlier failure that was left half mended has never ended, so whoever heard of that has missed nothing.
+        unaware = [pair for pair in owed if not self._messages.believes_open(*pair)]
         self._do(self._mishaps.mend, cluster)
         self._passes(2)
         self._cloud.faults.stop()
         self._cloud.site().confirm_email(ADDRESS)
         self._passes(1)
-        for destination, subject in owed:
+        for destination, subject in unaware:
             if destination in broken and self._messages.is_healthy(subject):
                 self._messages.check_told_late(destination, subject, began, ended)
 
