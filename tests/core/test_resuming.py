@@ -68,6 +68,22 @@ def test_after_one_throttled_page_the_next_pass_is_whole(aws, passes):
     assert (sorted(second.value(NAMES)), second.state(NAMES), second.bookmarks.new) == (EVERY_NAME, FactState.READ, {})
 
 
+def test_a_node_is_judged_as_it_is_now_although_an_old_token_shows_it_as_it_was(aws, site, deploy):
+    pod = site.hyperpod("pod")
+    nodes = site.services.sagemaker.nodes[pod.arn]
+    aws.switches.largest_page = 1
+    stack = deploy(duties=[])
+    stack.run()
+    aws.fail("sagemaker", "ListClusterNodes", "AccessDeniedException", after=1)
+    stack.run()
+
+    pod.set_node(nodes[-1]["InstanceId"], "Failure", "Lifecycle script failed")
+    aws.heal()
+    stack.run()
+
+    assert [finding.details.nodes for finding in stack.findings("health.nodes")] == [(nodes[-1]["InstanceId"],)]
+
+
 def test_a_token_that_is_refused_starts_the_listing_again(aws, passes):
     passes(names(1))
     aws.fail("pcs", "ListClusters", "ValidationException", times=1)

@@ -92,11 +92,16 @@ def resumable(reading: Reading) -> Aws:
 
 def listed(reading: Reading, listing: Listing[T], key: Callable[[T], Hashable], /, **parameters: Any) -> list[T]:
     """The items that were read before the deadline or an error, either of which leaves the fact partly read."""
-    resumed = Resumed(reading, listing, key, parameters)
-    items = list(resumed)
-    if resumed.error:
-        reading.note_gap(explain(resumed.error))
-    return items
+    resumed = Resumed(reading, listing, None, parameters)
+    from_the_bookmark: dict[Hashable, T] = {}
+    from_the_start: dict[Hashable, T] = {}
+    for item in resumed:
+        (from_the_start if resumed.began_at_the_start else from_the_bookmark)[key(item)] = item
+    # A token may show items as they were when it was made, so what was read from the start takes their place.
+    if not resumed.error:
+        return list(from_the_start.values())
+    reading.note_gap(explain(resumed.error))
+    return list((from_the_bookmark | from_the_start).values())
 
 
 def in_turn(reading: Reading, items: Sequence[T], key: Callable[[T], str]) -> Iterator[T]:
