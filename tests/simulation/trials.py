@@ -176,7 +176,11 @@ class Trials:
     def _check_ended(self, subjects, destinations=None):
         for subject in sorted(subjects):
             for destination in destinations or self._deliveries.reachable:
-                if self._messages.believes_open(destination, subject):
+                if not self._messages.believes_open(destination, subject):
+                    continue
+                if self._messages.last(destination, subject).route_left:
+                    self._cloud.counts["excused", "a route left the policy and missed an earlier failure's end"] += 1
+                else:
                     self._cloud.violated("recovery unannounced", f"{destination}: {subject}")
 
     def unwritable(self, cluster):
