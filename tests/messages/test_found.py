@@ -100,3 +100,26 @@ def test_a_failure_that_only_a_receipt_shows_as_told_has_its_end_told_after_the_
     stack.run(2)
 
     assert stack.subjects()[-1] == "RECOVERED: c4: node group cpu failed to update"
+
+
+def test_two_summaries_that_each_end_in_a_crash_are_not_repeated(site, deploy, just_before, monkeypatch):
+    for number in range(8):
+        site.batch.environment(f"env{number}").set_status("INVALID", f"CLIENT_ERROR - {'x' * number}")
+    stack = deploy(duties=[])
+
+    def crashing_notifier():
+        # A summary waits this long for the first pass to end.
+        stack.wait(16 * 60)
+        with pytest.raises(ZeroDivisionError):
+            stack.invoke("notifier")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("hpc_warden.notify.outbox._Round._record", lambda _, rows: rows and 1 / 0)
+        just_before(
+            lambda call: call.operation == "PutItem" and "env4 is INVALID" in str(call.params), crashing_notifier
+        )
+        with pytest.raises(ZeroDivisionError):
+            stack.run()
+    stack.run(2)
+
+    assert [message.subject.split(": ")[-1] for message in stack.messages()] == ["4 failures were already there"] * 2

@@ -193,7 +193,7 @@ class _Round:
             if (record := decode(row, FindingRecord)).group == name:
                 rows[record.finding.id] = row
                 records.append(self._as_told(record))
-                # The next receipt replaces the one that this row is behind, and may leave its finding out.
+                # Only a receipt shows what it was told, and no later message need be about it.
                 if records[-1].told != record.told:
                     self._unrecorded[row.key] = row
         singles = self._singles[name] = defaultdict(list)
@@ -201,8 +201,15 @@ class _Round:
             if len(bulletin.records) == 1:
                 singles[bulletin.records[0].finding.id].append(bulletin)
             elif told := self._send(bulletin):
-                groups.keep_receipt(self._store, name, bulletin.destination, bulletin.incident, told)
+                receipt = self._only_in_receipt(bulletin, rows) | told
+                groups.keep_receipt(self._store, name, bulletin.destination, bulletin.incident, receipt)
                 self._unrecorded |= {rows[id_].key: rows[id_] for id_ in told}
+
+    def _only_in_receipt(self, bulletin: Bulletin, rows: dict[str, Row]) -> dict[str, Told]:
+        """What the incident's last receipt has, and these rows may not. The receipt that replaces it keeps that."""
+        unrecorded = (id_ for id_, row in rows.items() if row.key in self._unrecorded)
+        marks = {id_: self._told[id_].get(bulletin.destination) for id_ in unrecorded}
+        return {id_: mark for id_, mark in marks.items() if mark and mark.incident == bulletin.incident}
 
     def _due_about(self, records: list[FindingRecord]) -> list[Bulletin]:
         people = dict.fromkeys(each for record in records for each in notices.people_of(record))

@@ -55,8 +55,8 @@ def read(store: Store, group: str) -> Group:
 
 def keep_receipt(store: Store, group: str, destination: str, incident: str, told: Mapping[str, Told]) -> None:
     """It replaces the one for that incident's last message."""
-    rows = []
+    rows, expires = [], max(mark.at for mark in told.values()) + WEEK
     for number, some in enumerate(chunks(list(told.items()), _MOST_IN_A_RECEIPT)):
         key = _partition(group), f"receipt#{digest(destination, incident, number)}"
-        rows.append(Row(key, encode(Receipt(destination, dict(some))), expires=some[0][1].at + WEEK))
+        rows.append(Row(key, encode(Receipt(destination, dict(some))), expires=expires))
     store.rows.write(rows)
