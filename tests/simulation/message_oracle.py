@@ -36,6 +36,8 @@ class MessageOracle(Oracle):
         self._closed_at = {}
         # By finding: when it was last stored with an ending that people are not told of, and which.
         self._ended_silently = {}
+        # By finding: its edition, while it is stored as counting only the nodes that could be read.
+        self._partly_counted = {}
 
     def observe(self):
         self._now = {(c.name, name, rule): ailing for c in self._estate.watched for name, rule, ailing in c.health()}
@@ -90,9 +92,16 @@ class MessageOracle(Oracle):
         if gives_way and rule == "health.alarm" and self._onsets[cluster, resource, HEAD_NODE]:
             self._further_news[subject] += 1
         comes_back = was_closed and record.get("flapping") and not record.get("closed_at")
-        if comes_back and rule == "health.nodes" and "at least" in finding["summary"]:
+        is_partial = rule == "health.nodes" and "at least" in finding["summary"]
+        if comes_back and is_partial:
             self._cloud.counts["excused", "a failure came back while only some of its nodes could be read"] += 1
             self._further_news[subject] += 1
+        edition = record["edition"]
+        if edition > self._partly_counted.pop(finding["id"], edition) and record["turn"] == "spreading":
+            self._cloud.counts["excused", "a failure seemed to spread as more of its nodes were read"] += 1
+            self._further_news[subject] += 1
+        if is_partial:
+            self._partly_counted[finding["id"]] = edition
 
     def _receive(self, letter):
         cloud, destination = self._cloud, letter.destination
