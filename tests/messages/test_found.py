@@ -77,7 +77,7 @@ def test_an_outage_ends_without_waiting_for_a_flapping_failure_that_was_never_pa
     assert [subject.split(": ")[1] for subject in stack.subjects()[told:]] == ["steady"] * 2
 
 
-def test_a_failure_that_only_a_receipt_shows_as_told_has_its_end_told_after_the_outages(site, watching, monkeypatch):
+def test_a_failure_that_only_a_receipt_shows_as_told_ends_with_its_outage(site, watching, monkeypatch):
     clusters = [site.pcs(f"c{number}") for number in range(5)]
     *first, last = (cluster.group("cpu") for cluster in clusters)
     stack = watching()
@@ -99,7 +99,7 @@ def test_a_failure_that_only_a_receipt_shows_as_told_has_its_end_told_after_the_
     last.set_status("ACTIVE")
     stack.run(2)
 
-    assert stack.subjects()[-1] == "RECOVERED: c4: node group cpu failed to update"
+    assert stack.subjects()[-1] == "RECOVERED: 5 clusters: node group cpu failed to update, and 4 more"
 
 
 def test_two_summaries_that_each_end_in_a_crash_are_not_repeated(site, deploy, just_before, monkeypatch):
@@ -123,3 +123,23 @@ def test_two_summaries_that_each_end_in_a_crash_are_not_repeated(site, deploy, j
     stack.run(2)
 
     assert [message.subject.split(": ")[-1] for message in stack.messages()] == ["4 failures were already there"] * 2
+
+
+def test_an_outage_stays_open_for_a_failure_that_its_clusters_own_failure_has_silenced(site, watching):
+    clusters = [site.pcs(f"c{number}") for number in range(4)]
+    *others, silenced = groups = [cluster.group("cpu") for cluster in clusters]
+    stack = watching()
+    for group in groups:
+        group.set_status("UPDATE_FAILED", "Bad settings")
+    stack.run()
+    incident = stack.messages()[0].facts["Incident"].split()[0]
+
+    clusters[-1].set_status("UPDATE_FAILED")
+    for group in others:
+        group.set_status("ACTIVE")
+    stack.run(6)
+    silenced.set_status("ACTIVE")
+    stack.run(2)
+
+    said = [message.facts["Incident"].split() for message in stack.messages()]
+    assert [words[-1] for words in said if words[0] == incident] == ["open", "open", "ended"]

@@ -86,7 +86,10 @@ class Mailbox:
         return owed(record, self._destination, self._remind_hours)
 
     def _is_failing(self, record: FindingRecord) -> bool:
-        return not record.closed_at and concerns(record, self._destination)
+        """One that was told with an outage keeps that open, although it has since been muted or changed owner."""
+        if record.closed_at or record.finding.exempt:
+            return False
+        return concerns(record, self._destination) or self._heard(record, "outage") is not None
 
     def _heard(self, record: FindingRecord, form: Form | None = None) -> Told | None:
         told = record.told.get(self._destination)
