@@ -143,3 +143,13 @@ def test_an_outage_stays_open_for_a_failure_that_its_clusters_own_failure_has_si
 
     said = [message.facts["Incident"].split() for message in stack.messages()]
     assert [words[-1] for words in said if words[0] == incident] == ["open", "open", "ended"]
+
+
+def test_an_outage_of_one_cluster_and_its_account_names_both(aws, site, watching):
+    site.pcs("research")
+    stack = watching()
+
+    aws.fail("pcs", "*", "AccessDeniedException")
+    stack.run(5)
+
+    assert stack.subjects() == ["WARNING: research and 1 account: hpc-warden cannot read them"]

@@ -152,9 +152,10 @@ def _extent(records: Sequence[FindingRecord]) -> str:
         (each.finding.platform, each.finding.account, each.finding.region, each.finding.cluster) for each in records
     }
     clusters = [place for place in places if place[0] != ACCOUNT]
+    accounts = counted(len(places) - len(clusters), "account")
     if len(clusters) == 1:
-        return clusters[0][3]
-    return counted(len(clusters), "cluster") if clusters else counted(len(places), "account")
+        return f"{clusters[0][3]} and {accounts}" if len(places) > 1 else clusters[0][3]
+    return counted(len(clusters), "cluster") if clusters else accounts
 
 
 def _name(finding: Finding) -> str:
