@@ -170,8 +170,10 @@ class DeliveryOracle(Oracle):
         kept = {(row["finding"]["id"], row["opened_at"] // 60 * 60) for row in rows}
         emails = [message for message in self._messages.sent if message.letter.destination == "email"]
         heard = {(message.finding, self._began(message)) for message in emails}
-        # An outage also names failures that are too young to be told alone. Only its receipt shows that they were.
-        known = {(each.finding, self._began(each)) for each in emails if each.recorded or not each.letter.is_joint}
+        # An outage also names failures that are too young to be told alone. A pass takes those for blips until the
+        # notifier has marked their own rows.
+        marked = (each for each in emails if not (each.letter.is_joint and _was_cut_short(each.letter.invocation)))
+        known = {(message.finding, self._began(message)) for message in marked}
         events = (message for message in self._messages.sent if message.letter.destination == "events")
         for incident, last in {(message.finding, message.letter.since): message for message in events}.items():
             if last.kind == "closed" and (last.subject[2] in STATES or incident in heard):
@@ -179,6 +181,10 @@ class DeliveryOracle(Oracle):
                 unknown = last.subject[2] not in STATES and incident not in known
                 if incident not in kept and self._unless(unknown, "lost", "a blip was named in an unrecorded message"):
                     self._cloud.violated("ended incident lost", str(last.subject))
+
+
+def _was_cut_short(invocation):
+    return invocation.crashed or invocation.store_failed
 
 
 def _latest_run(thread):

@@ -28,7 +28,7 @@ from hpc_warden.model.findings import CHANNELS
 from hpc_warden.notify import bulletins, channels, notices, outbox, sender
 from hpc_warden.notify.addresses import AddressBook
 from hpc_warden.platforms import assets
-from hpc_warden.platforms.parallelcluster import health, idle
+from hpc_warden.platforms.parallelcluster import fleet, health, idle
 from hpc_warden.platforms.pcs import actions as pcs_actions
 from hpc_warden.policy import Policy, Window
 from hpc_warden.policy.notifications import RouteMatch
@@ -179,6 +179,13 @@ def overlooking(words):
     return around(idle, "_in_use", lambda real, *arguments: "" if words in real(*arguments) else real(*arguments))
 
 
+@contextmanager
+def overlooking_the_head_node():
+    """Both when the stop is planned, and in the last look before it is sent."""
+    with overlooking("head node"), patch.object(fleet, "NODE_TYPE_TAG", "no such tag"):
+        yield
+
+
 def ending_as(wrong, right):
     return around(endings.Endings, "of", lambda real, *args: wrong if real(*args) == right else real(*args))
 
@@ -259,7 +266,7 @@ REMOVALS = {
     "one writer at a time": (taking_no_turns(), "two writers", 11),
     "lost writes count": (around(guards._Guards, "_fight", forgetting_lost_writes), "fight", 27),
     "no static fleet": (overlooking("static"), "static fleet stopped", 37),
-    "a running head node": (overlooking("head node"), "fleet stopped without its head node", 5),
+    "a running head node": (overlooking_the_head_node(), "fleet stopped without its head node", 5),
     "no launch attempt": (answering(idle, "_lately_scaled", ""), "starved fleet stopped", 138),
     "globs skip disabled groups": (around(mappings, "wiring", all_enabled), "glob added a disabled group", 18),
     "look-alike keys": (answering(inheritance, "_misspelt", None), "default beside a look-alike", 10),
