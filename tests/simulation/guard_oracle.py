@@ -62,6 +62,8 @@ class GuardOracle(Oracle):
         self.attempts, self.tried = 0, set()
         # By cluster: when it was last outside the policy.
         self._unwatched_at = {}
+        # The rows of undos on what a deleted cluster has left behind.
+        self._after_deletion = set()
 
     def about_to_change(self, _):
         self._unwatched_at |= {each: time.time() for each in self._estate.clusters if not self._estate.covers(each)}
@@ -75,6 +77,8 @@ class GuardOracle(Oracle):
         self.attempts += attempt.changes_estate
         for write in decode(attempt, self._estate):
             self.tried.add((write.cluster, write.resource))
+            if invocation.function == "undo" and write.cluster.deleted:
+                self._after_deletion.add(self._row(write, invocation))
             if not attempt.retries:
                 cloud.counts["checked", f"{write.action} writes by {invocation.function}"] += 1
                 for check in filter(None, self._broken(write, attempt, invocation)):
@@ -203,10 +207,10 @@ class GuardOracle(Oracle):
         for made in self._made:
             if made.write.action != "tag" and made.row and entries.get(made.row, {"refused": True})["refused"]:
                 self._cloud.violated("journal", f"{made.write} is shown as never made")
-        for entry in entries.values():
+        for row, entry in entries.items():
             change = entry["change"]
             # Nothing reads a region that has left the policy.
             if change["state"] == "sent" and change["region"] in self._estate.policy["regions"]:
-                never_read = any(each.deleted and each.name == change["cluster"] for each in self._unwatched_at)
-                if self._unless(never_read, "journal", "a cluster left the policy and was deleted before any read"):
+                left = any(each.deleted and each.name == change["cluster"] for each in self._unwatched_at)
+                if self._unless(left or row in self._after_deletion, "journal", "no pass reads a deleted cluster"):
                     self._cloud.violated("journal", f"the entry for {change['resource']} was never settled")
