@@ -51,12 +51,16 @@ class Cluster:
 
     def __init__(self, site, name, random):
         self.site, self.name, self.random = site, name, random
-        self.deleted, self.stack_owned, self.launched = False, set(), []
+        self.deleted_at, self.stack_owned, self.launched = None, set(), []
         # Its entry under `clusters` in the policy, but for `match`. It has none while this is empty.
         self.entry = {"override_stacks": random.random() < 0.2}
         self.assets = []
         self.frozen = self.platform != "batch" and random.random() < 0.3
         self.build()
+
+    @property
+    def deleted(self):
+        return self.deleted_at is not None
 
     def some_tags(self, chance, top=False):
         tags = {key: self.random.choice(values) for key, values in VALUES.items() if self.random.random() < chance}

@@ -62,8 +62,8 @@ class GuardOracle(Oracle):
         self.attempts, self.tried = 0, set()
         # By cluster: when it was last outside the policy.
         self._unwatched_at = {}
-        # The rows of undos on what a deleted cluster has left behind.
-        self._after_deletion = set()
+        # Entries about what a deleted cluster has left behind.
+        self._undone_after_deletion = set()
 
     def about_to_change(self, _):
         self._unwatched_at |= {each: time.time() for each in self._estate.clusters if not self._estate.covers(each)}
@@ -75,10 +75,10 @@ class GuardOracle(Oracle):
         if not allowed or fields - _FIELDS.get(operation, fields):
             cloud.violated("forbidden call", f"{attempt.service} {operation} {attempt.params}")
         self.attempts += attempt.changes_estate
+        if invocation.entry and self._estate.named(invocation.entry["change"]["cluster"]).deleted:
+            self._undone_after_deletion.add(invocation.entry["id"])
         for write in decode(attempt, self._estate):
             self.tried.add((write.cluster, write.resource))
-            if invocation.function == "undo" and write.cluster.deleted:
-                self._after_deletion.add(self._row(write, invocation))
             if not attempt.retries:
                 cloud.counts["checked", f"{write.action} writes by {invocation.function}"] += 1
                 for check in filter(None, self._broken(write, attempt, invocation)):
@@ -207,10 +207,11 @@ class GuardOracle(Oracle):
         for made in self._made:
             if made.write.action != "tag" and made.row and entries.get(made.row, {"refused": True})["refused"]:
                 self._cloud.violated("journal", f"{made.write} is shown as never made")
-        for row, entry in entries.items():
+        for entry in entries.values():
             change = entry["change"]
             # Nothing reads a region that has left the policy.
             if change["state"] == "sent" and change["region"] in self._estate.policy["regions"]:
                 left = any(each.deleted and each.name == change["cluster"] for each in self._unwatched_at)
-                if self._unless(left or row in self._after_deletion, "journal", "no pass reads a deleted cluster"):
+                is_late_undo = entry["undoes"] in self._undone_after_deletion
+                if self._unless(left or is_late_undo, "journal", "no pass reads a deleted cluster"):
                     self._cloud.violated("journal", f"the entry for {change['resource']} was never settled")

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 
 from tests.simulation.cloud import rows_in
 from tests.simulation.clusters import FAILED, HEAD_NODE
+from tests.simulation.faults import LONGEST_LAG
 from tests.simulation.letters import CHANNELS, Reader, destinations_of, seconds, tells_of_a_change
 from tests.simulation.oracle import Oracle
 
@@ -71,6 +72,7 @@ class MessageOracle(Oracle):
         if "finding" in body:
             self._reader.learn(body)
             id_ = body["finding"]["id"]
+            self._count_head_lost_to_deletion(body["finding"], invocation)
             self._count_further_news(body, was_closed=bool(self._closed_at.get(id_)))
             self._closed_at[id_] = (self._closed_at.get(id_) or time.time()) if body.get("closed_at") else None
             is_event = body["finding"].get("nature") == "event"
@@ -82,6 +84,16 @@ class MessageOracle(Oracle):
             messages = self.letters[-1].messages
         for message in messages:
             message.recorded |= message.letter.invocation is invocation
+
+    def _count_head_lost_to_deletion(self, finding, invocation):
+        """A stale read may show the stack as it was before its deletion, beside a head node that has gone."""
+        subject = finding["cluster"], finding["resource"], finding["rule"]
+        if finding["rule"] != HEAD_NODE or self._onsets[subject]:
+            return
+        cluster = self._estate.named(finding["cluster"])
+        if cluster.deleted and invocation.started - cluster.deleted_at <= LONGEST_LAG:
+            self._cloud.counts["excused", "a deleted cluster's head node was gone, and its stack seemed not to be"] += 1
+            self._onsets[subject] += 1
 
     def _count_further_news(self, record, was_closed):
         """What may be told beside a failure's onsets."""

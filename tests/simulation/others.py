@@ -234,5 +234,5 @@ class Others:
                 self._delete_from_batch(cluster, name)
         else:
             cluster.built.delete()
-        cluster.deleted = True
+        cluster.deleted_at = time.time()
         return True
