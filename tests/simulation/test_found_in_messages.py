@@ -48,6 +48,18 @@ def test_the_note_on_ecs_clusters_has_not_recovered_when_the_one_that_it_names_i
     assert endings(stack, note) == ["unchecked"]
 
 
+def test_the_note_on_ecs_clusters_has_not_recovered_when_there_is_no_longer_a_value_to_give(site, deploy):
+    spot = site.batch.environment("spot", tags={"CostCenter": "10001"})
+    stack = deploy("tags: {CostCenter: {pattern: '[0-9]{5}'}}", duties=[])
+    stack.run()
+    [note] = [finding for finding in stack.findings("tags.missing") if "ECS" in finding.summary]
+
+    spot.tags["CostCenter"] = "unset"
+    stack.run()
+
+    assert endings(stack, note) == ["unchecked"]
+
+
 def test_apply_reports_a_failed_change_when_its_cluster_is_deleted_meanwhile(site, cli, just_before):
     cluster = site.pcs("research", tags={"Owner": "lab"})
     policy = f"tags: {{Owner: }}\nclusters: [{{images: {{cpu: {cluster.group('cpu').image}}}}}]"

@@ -112,7 +112,10 @@ def _left_alone(context: Context, tree: Sequence[Taggable], outcomes: Sequence[O
             remedy = f"Nothing. {kind.left_alone}"
             yield context.finding(MISSING, subject, summary, remedy, severity="info", terms=terms)
         else:
-            yield Healthy(subject, terms=[*context.policy.tags, *(each.id for each in tree if each.kind is kind)])
+            # A key is still lacking where a parent has no valid value to give.
+            doubted = {key for each in outcomes if each.resource.kind is kind for key in each.doubts}
+            ids = [each.id for each in tree if each.kind is kind]
+            yield Healthy(subject, terms=[*(context.policy.tags.keys() - doubted), *ids])
         # An earlier release reported each by itself.
         yield from (Healthy(_subject(resource), terms=()) for resource in tree if resource.kind is kind)
 
