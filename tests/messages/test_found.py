@@ -5,6 +5,7 @@ import time
 import pytest
 
 from hpc_warden.store import ended
+from tests.messages.test_outages import cluster_named, pass_over
 
 
 def test_a_failure_that_was_told_with_an_outage_is_kept_however_soon_it_ends(aws, site, watching):
@@ -153,3 +154,25 @@ def test_an_outage_of_one_cluster_and_its_account_names_both(aws, site, watching
     stack.run(5)
 
     assert stack.subjects() == ["WARNING: research and 1 account: hpc-warden cannot read them"]
+
+
+def test_an_outage_has_its_end_told_although_a_crash_and_a_failed_cluster_came_between(site, watching, monkeypatch):
+    cluster = site.pcs("research")
+    groups = [cluster.group(f"cpu{number}") for number in range(4)]
+    stack = watching()
+    for group in groups:
+        group.set_status("UPDATE_FAILED", "Bad settings")
+    stack.wait(120)
+    with monkeypatch.context() as patch:
+        patch.setattr("hpc_warden.notify.outbox._Round._record", lambda _, rows: rows and 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            pass_over(stack, cluster_named(stack, "research"))
+    cluster.set_status("UPDATE_FAILED")
+    stack.wait(120)
+    pass_over(stack, cluster_named(stack, "research"))
+
+    for group in groups:
+        group.set_status("ACTIVE")
+    stack.run(2)
+
+    assert stack.subjects()[-1] == "RECOVERED: research: node group cpu0 failed to update, and 3 more"

@@ -141,7 +141,9 @@ class _Round:
 
     def _tell_of_finding(self, row: Row) -> None:
         record, sent_before = self._as_told(decode(row, FindingRecord)), self._sender.sent
-        if any(self._sender.is_open(each) for each in self._waiting(record) if each != EVENTS):
+        is_owed = any(self._sender.is_open(each) for each in self._waiting(record) if each != EVENTS)
+        # A muted finding seems to be owed to nobody, but its group's receipt may show that people heard of it.
+        if is_owed or (record.muted and record.group):
             for bulletin in self._due_to_people(row, record):
                 self._send(bulletin)
         self._gathered.append((row, record))
