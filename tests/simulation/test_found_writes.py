@@ -26,17 +26,23 @@ def test_a_cluster_whose_tags_cannot_be_read_does_not_jump_the_stages(aws, site,
     assert (spare or prod.group).image == old
 
 
-@pytest.mark.parametrize("obstacle", ["no pass runs", "the queues cannot be read"])
+@pytest.mark.parametrize("obstacle", ["no pass runs", "the queues cannot be read", "it leaves the policy"])
 def test_a_change_gets_its_outcome_although_no_read_could_show_it_for_days(aws, site, deploy, obstacle):
     cluster = site.pcs("research")
     cluster.queue("main", [cluster.group("old")])
     cluster.group("new")
-    stack = deploy("clusters: [{queues: {main: [new]}}]")
+    policy = "clusters: [{queues: {main: [new]}}]"
+    stack = deploy(policy)
     stack.run()
     assert [entry.change.state for entry in stack.store.history()] == ["sent"]
 
     if obstacle == "no pass runs":
         stack.wait(2 * DAY)
+    elif obstacle == "it leaves the policy":
+        stack.redeploy("regions: [eu-west-1]")
+        stack.run()
+        stack.wait(2 * DAY)
+        stack.redeploy(policy)
     else:
         aws.fail("pcs", "ListQueues", "AccessDeniedException")
         for _ in range(4):

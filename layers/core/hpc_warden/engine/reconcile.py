@@ -71,9 +71,8 @@ def reconcile(warden: Warden, queue: WorkQueue, work: Work, interval: float, now
 
 def _settle_older_changes(warden: Warden, assessment: Assessment) -> list[Entry]:
     """A pass has a day of the journal, which is too little after a day without a read. Returns those still `sent`."""
-    last, snapshot, now = assessment.past.last_pass, assessment.plan.snapshot, assessment.plan.evidence.now
-    # The hour is for a command's change, which is dated when the command began to read.
-    if last is None or now - (last.waiting_since or last.passed_at) < DAY - HOUR:
+    snapshot, now = assessment.plan.snapshot, assessment.plan.evidence.now
+    if not _may_have_older_changes(assessment.past, now):
         return []
     journal = warden.store.journal_of(assessment.target)
     sent = (entry for entry in journal if entry.change.state == "sent" and entry.at < now - DAY)
@@ -82,6 +81,14 @@ def _settle_older_changes(warden: Warden, assessment: Assessment) -> list[Entry]
         if entry.change.state != "sent":
             warden.store.settle(entry)
     return [entry for entry in older if entry.change.state == "sent"]
+
+
+def _may_have_older_changes(past: Past, now: float) -> bool:
+    if (last := past.last_pass) is None:
+        # One that left the policy and has returned still has the findings that were closed then.
+        return bool(past.findings)
+    # The hour is for a command's change, which is dated when the command began to read.
+    return now - (last.waiting_since or last.passed_at) >= DAY - HOUR
 
 
 def _next_schedule(
