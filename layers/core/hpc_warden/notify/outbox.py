@@ -203,8 +203,8 @@ class _Round:
             if len(bulletin.records) == 1:
                 singles[bulletin.records[0].finding.id].append(bulletin)
             elif told := self._send(bulletin):
-                receipt = self._only_in_receipt(bulletin, rows) | told
-                groups.keep_receipt(self._store, name, bulletin.destination, bulletin.incident, receipt)
+                marks = self._only_in_receipt(bulletin, rows) | told
+                groups.keep_receipt(self._store, name, bulletin.destination, bulletin.incident, marks)
                 self._unrecorded |= {rows[id_].key: rows[id_] for id_ in told}
 
     def _only_in_receipt(self, bulletin: Bulletin, rows: dict[str, Row]) -> dict[str, Told]:
