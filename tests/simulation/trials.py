@@ -8,7 +8,7 @@ from tests.simulation.clients import NAME
 from tests.simulation.clusters import FAILED
 from tests.simulation.faults import FAR_REGION, REFUSALS
 from tests.simulation.letters import CHANNELS
-from tests.simulation.message_oracle import FLAPPING_SECONDS, GATHERING_SECONDS
+from tests.simulation.message_oracle import FLAPPING_SECONDS, GATHERING_SECONDS, STATES
 from tests.simulation.routes import ADDRESS
 from tests.simulation.writes import ACTIONS
 
@@ -117,6 +117,9 @@ class Trials:
     def unheard(self, cluster):
         """A failure comes and goes while SNS is down, or one topic refuses us, or an address is not confirmed."""
         earlier = self._start_afresh()
+        # An earlier failure that was left half mended has never ended, so it does not begin now.
+        failed = {message.subject for message in self._messages.sent if message.subject[2] in STATES}
+        unfinished = {subject for subject in failed if self._messages.believes_open("events", subject)}
         topics = [each for each in self._deliveries.reachable if each not in ("events", ADDRESS)]
         broken = self._random.choice((topics, [self._random.choice(topics)]))
         self._break(*(f"sns Publish * * {topic}" for topic in broken))
@@ -133,15 +136,13 @@ class Trials:
         self._passes(2)
         ended = time.time()
         owed = [pair for pair in self._deliveries.owed(missed, also=[ADDRESS]) if pair in owed]
-        # An earlier failure that was left half mended has never ended, so whoever heard of that has missed nothing.
-        unaware = [pair for pair in owed if not self._messages.believes_open(*pair)]
         self._do(self._mishaps.mend, cluster)
         self._passes(2)
         self._cloud.faults.stop()
         self._cloud.site().confirm_email(ADDRESS)
         self._passes(1)
-        for destination, subject in unaware:
-            if destination in broken and self._messages.is_healthy(subject):
+        for destination, subject in owed:
+            if destination in broken and subject not in unfinished and self._messages.is_healthy(subject):
                 self._messages.check_told_late(destination, subject, began, ended)
 
     def region_leaves(self, _):
