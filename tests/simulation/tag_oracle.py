@@ -34,6 +34,8 @@ class TagOracle(Oracle):
         # Each by resource id and key.
         self._owners, self._changed, self._written = {}, {}, {}
         self._present = {}
+        # By node and key: the values that a marker copied from its parent stands for, though it has another.
+        self._copied_marker = {}
 
     def _owner(self, part, key):
         return self._owners.get((part.id, key), THEIRS)
@@ -60,6 +62,8 @@ class TagOracle(Oracle):
             for key, value in node.tags.items():
                 if value in self._written.get((parent.id, key), ()):
                     self._owners[node.id, key], self._written[node.id, key] = EITHER, {value}
+                elif MARKER in node.tags and node.tags[MARKER] == parent.tags.get(MARKER):
+                    self._copied_marker[node.id, key] = self._written.get((parent.id, key), ())
 
     def _judge_assets(self, attempt, invocation):
         """An undo takes back what was written while the policy listed it."""
@@ -139,6 +143,8 @@ class TagOracle(Oracle):
                     self._cloud.counts["checked", "tag overwritten as the policy asks"] += 1
                 elif self._changed.get((part.id, key), 0) > read_at:
                     self._cloud.counts["excused", "a tag was written after our last read"] += 1
+                elif before[key] in self._copied_marker.get((part.id, key), ()):
+                    self._cloud.counts["excused", "someone set the value that a copied marker stands for"] += 1
                 else:
                     self._cloud.violated("tag lost", f"{key}={before[key]} on {part.id} became {value}")
             self._owners[part.id, key], self._changed[part.id, key] = OURS, time.time()
